@@ -1,0 +1,89 @@
+"""What goes into a backend and what comes out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from gpuauc._backends.formats import Array, ScoreFormat
+
+if TYPE_CHECKING:
+    from gpuauc._backends.protocol import Backend
+
+# A row's role, as a uint8. A bool label array is its own roles.
+NEGATIVE, POSITIVE, DROPPED, SUSPECT = range(4)
+
+
+class SuspectRowsError(Exception):
+    """A backend met a ``SUSPECT`` role, or NaN in a kept row. The input layer says which."""
+
+
+@dataclass(slots=True)
+class Rows:
+    """Binary samples as 1-D arrays of one length, in any stride."""
+
+    backend: Backend
+    format: ScoreFormat
+    scores: Array  # of ``format.storage``
+    roles: Array
+    weights: Array | None = None  # float32 or float64; finite and above zero where a row is kept
+    segments: Array | None = None  # integers in [0, n_segments); each segment is ranked alone
+    n_segments: int = 1  # at most 2**31
+
+
+@dataclass(slots=True)
+class Tally:
+    """One entry per distinct score of each segment, highest score first.
+
+    ``tp`` and ``fp`` are the positive and negative weight at or above an entry's score within its
+    segment: int64 counts, or float64 for weighted rows. They never decrease within a segment.
+    Segments without rows are left out.
+    """
+
+    backend: Backend
+    format: ScoreFormat
+    tp: Array
+    fp: Array
+    starts: Array  # int64; the i-th segment present has the entries starts[i]:starts[i + 1]
+    segments: Array  # int64; the numbers of the segments present, ascending
+    keys: Array | None = None  # each entry's score, as a key
+    entry_of_row: Array | None = None  # int64; -1 for a dropped row
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.tp.dtype.kind == "f")
+
+
+class PairCount(NamedTuple):
+    """Twice Mann-Whitney's U, and the rows of each class."""
+
+    twice_u: int
+    pos: int
+    neg: int
+
+
+class Standing(NamedTuple):
+    """Where a positive stands in its segment: the weight above its score, at or above, in all."""
+
+    tp_above: Array
+    tp: Array
+    fp_above: Array
+    fp: Array
+    pos_total: Array
+    neg_total: Array
+
+
+# ``height(standing, *parameters)``, in arithmetic, comparisons, ``np.minimum``, ``np.maximum`` and
+# ``np.where`` alone: the CPU calls it on arrays, and CUDA traces it into a kernel. The function is
+# that kernel's cache key, so define it once and pass what varies as parameters.
+Height: TypeAlias = Callable[..., Array]
+
+
+class HeightSums(NamedTuple):
+    """Per segment: a height summed over the positives, and the weights that go with it."""
+
+    total: Array
+    divisor: Array  # the sum that a height of 1 would give, rounding included
+    pos: Array
+    neg: Array

@@ -1,0 +1,113 @@
+"""The primitives that a backend supplies. No metric, option or error message lives behind them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+from gpuauc._backends.data import Height, HeightSums, PairCount, Rows, Tally
+from gpuauc._backends.formats import Array, ScoreFormat
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Backend(Protocol):
+    """One device. Touch its arrays only inside ``with backend:``, which may nest.
+
+    Primitives that rank rows raise ``SuspectRowsError`` instead of returning a wrong answer.
+    """
+
+    name: str  # "cpu" or "cuda:N"
+    xp: Any  # numpy or cupy. CuPy's float cumsum and weighted bincount vary from run to run.
+    block_size: int  # elements for one array expression: cache-sized on a CPU
+    strip_cells: int  # matrix cells to rank at a time
+
+    def __enter__(self) -> None:
+        """Select the device, the caller's stream and the caller's allocator."""
+
+    def __exit__(self, *exception: Any) -> None:
+        """Restore them, and report exhausted memory as ``MemoryError``."""
+
+    # Moving data
+
+    def asarray(self, data: Array) -> Array:
+        """A host or GPU array as this backend's, with no copy if it is already here."""
+
+    def to_host(self, array: Array) -> Array:
+        """One of this backend's arrays as NumPy's."""
+
+    def export(self, array: Array) -> Any:
+        """One of this backend's arrays in the library that the user's input came from."""
+
+    # Passes over rows
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Apply ``function`` to independent items, in threads where that helps."""
+
+    def assign_roles(
+        self,
+        labels: Array,
+        positive: float | None,
+        negative: float | None,
+        ignored: float | None,
+        keep: Array | None,
+        weights: Array | None,
+    ) -> Array:
+        """Each row's role, without waiting for the device. The arrays have one shape.
+
+        A row is dropped if the bool ``keep`` is False, its label is ``ignored`` or its weight is
+        zero. Otherwise it is suspect if it has neither label, or a negative or non-finite weight.
+        The three label values fit the labels' dtype; None matches no row.
+        """
+
+    def keys(self, scores: Array, format: ScoreFormat) -> Array:
+        """The keys of stored scores of any shape. NaN is not checked."""
+
+    def widen(self, scores: Array, format: ScoreFormat) -> Array:
+        """Stored scores as float64. Unlike CuPy's ``astype``, it keeps float32 subnormals."""
+
+    def row_sums(self, matrix: Array, format: ScoreFormat) -> Array:
+        """The sum of each row of stored scores, to about float32's precision."""
+
+    # Ranking
+
+    def tally(self, rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
+        """Sort the rows and resolve ties. ``keys`` and ``locate`` fill the optional fields."""
+
+    def sum_heights(
+        self, tally: Tally, height: Height, *parameters: float, exact: bool = False
+    ) -> HeightSums:
+        """Sum ``height`` over each segment's positives, in float64 and in a fixed order.
+
+        With ``exact``, for counts only, the arithmetic is int64's and wraps around.
+        """
+
+    def segment_sums(self, values: Array, starts: Array) -> Array:
+        """The sum of each ``values[starts[i]:starts[i + 1]]``, int64 or float64, in a fixed order.
+
+        An empty segment sums to zero, and no segment's rounding affects another.
+        """
+
+    # Shortcuts for unweighted rows; each is tested against ``tally``
+
+    def count_pairs(self, rows: Rows) -> PairCount:
+        """Count the ordered pairs of unsegmented rows without building a tally."""
+
+    def add_to_histogram(self, rows: Rows, counts: Array) -> None:
+        """Count rows with 16-bit scores into the int64 ``counts[role, key]``, of shape (2, 65536).
+
+        A GPU is not waited for, so nothing is raised: NaN is counted under its key, and a suspect
+        row makes ``counts[0, 0]`` negative. ``histogram_tally`` raises for both.
+        """
+
+    def histogram_tally(self, counts: Array, format: ScoreFormat) -> Tally:
+        """The tally, with keys, of the rows counted by ``add_to_histogram``."""
+
+    def tally_columns(self, matrix: Array, format: ScoreFormat, own_column: Array) -> Tally:
+        """Tally each column as a segment, for rows that are positive in at most one column.
+
+        ``own_column`` is that column as int32: -1 drops the row, and a value past the last column
+        makes it negative in all. Neighbouring entries without positives are merged, and an entry
+        may be empty; neither changes an area.
+        """
