@@ -1,0 +1,80 @@
+"""One suite for every backend.
+
+``GPUAUC_TEST_BACKENDS`` is a comma list of ``cpu`` (the default), ``emulated`` and ``cuda``.
+``GPUAUC_TEST_EXAMPLES`` sets how many random examples each property tries.
+"""
+
+import os
+
+import hypothesis
+import numpy as np
+import pytest
+
+BACKENDS = os.environ.get("GPUAUC_TEST_BACKENDS", "cpu").split(",")
+
+hypothesis.settings.register_profile(
+    "gpuauc",
+    max_examples=int(os.environ.get("GPUAUC_TEST_EXAMPLES", "25")),
+    derandomize=True,
+    deadline=None,
+    database=None,
+    # No fixture here holds state that one example could leave for the next.
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("gpuauc")
+
+
+def pytest_configure():
+    if not set(BACKENDS) <= {"cpu", "emulated", "cuda"}:
+        raise pytest.UsageError(f"GPUAUC_TEST_BACKENDS takes cpu, emulated or cuda, not {BACKENDS}")
+    if {"emulated", "cuda"} <= set(BACKENDS):
+        raise pytest.UsageError("emulation replaces CuPy, so run emulated and cuda separately")
+    if "emulated" in BACKENDS:
+        from tests import emulation
+
+        emulation.install()
+    if BACKENDS != ["cpu"]:
+        _require_cuda()
+
+
+def _require_cuda():
+    import gpuauc
+
+    try:
+        gpuauc.roc_auc_score([0, 1], [0.0, 1.0], device="cuda")
+    except Exception as error:
+        raise pytest.UsageError(f"a backend of {BACKENDS} does not work: {error!r}") from error
+
+
+def pytest_report_header():
+    return f"backends: {', '.join(BACKENDS)}"
+
+
+@pytest.fixture(params=BACKENDS)
+def backend_name(request):
+    """``"cpu"``, ``"emulated"`` or ``"cuda"``."""
+    return request.param
+
+
+@pytest.fixture
+def device(backend_name):
+    """The string to pass as ``device=``."""
+    return "cpu" if backend_name == "cpu" else "cuda"
+
+
+@pytest.fixture
+def to_device(device):
+    """A function that copies host data to the backend under test; None stays None."""
+
+    def put(data):
+        if data is None:
+            return None
+        array = np.array(data)
+        if device == "cpu":
+            array.flags.writeable = False  # so every test also shows that inputs are not modified
+            return array
+        import cupy
+
+        return cupy.asarray(array)
+
+    return put
