@@ -1,0 +1,26 @@
+"""Tests of the CUDA backend itself. Most run only when their backend is named."""
+
+import os
+
+import pytest
+
+from tests.conftest import BACKENDS
+
+# JAX would otherwise take three quarters of the card when it starts.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+collect_ignore = []
+if "emulated" not in BACKENDS:
+    collect_ignore += ["test_emulated.py", "test_emulator.py", "test_mutations.py", "test_nvrtc.py"]
+if "cuda" not in BACKENDS:
+    collect_ignore += ["test_hardware.py", "test_huge.py"]
+if BACKENDS == ["cpu"]:
+    collect_ignore += ["test_memory.py"]
+
+
+@pytest.fixture
+def gpu():
+    """The emulated card."""
+    from tests.emulation.machine import gpu
+
+    return gpu

@@ -1,0 +1,237 @@
+"""The emulated card: its devices, memory, streams and counters."""
+
+import contextlib
+import threading
+import types
+import weakref
+
+import numpy as np
+from cupy.cuda.memory import OutOfMemoryError
+from cupy.cuda.runtime import CUDARuntimeError
+
+POISON = 0x7F  # repeated, it is a huge number in every dtype
+ATTRIBUTES = {
+    "MultiProcessorCount": 4,
+    "MaxSharedMemoryPerBlock": 48 * 1024,
+    "MaxSharedMemoryPerBlockOptin": 227 * 1024,
+    "MaxSharedMemoryPerMultiprocessor": 228 * 1024,
+    "MaxThreadsPerBlock": 1024,
+    "MaxThreadsPerMultiProcessor": 2048,
+    "WarpSize": 32,
+}
+INVALID_DEVICE = 101
+
+
+class Machine:
+    def __init__(self):
+        self.device_count = 1
+        self.capacity = 16 << 30  # bytes; an allocation past it raises OutOfMemoryError
+        self.allocated = 0  # bytes in live arrays
+        self.peak = 0
+        self.syncs = 0  # times that the host waited for the device
+        self.launches = 0
+        self.compiled = []  # (source, options) of every module asked for
+        self.blocks = {}  # address -> Memory, for every live allocation
+        self.lock = threading.RLock()  # reentrant, as the collector may free an array at any time
+
+
+class ThreadState(threading.local):
+    device = 0
+    allocator = None
+    stream = None
+
+
+gpu = Machine()
+current = ThreadState()
+
+
+def synchronize():
+    gpu.syncs += 1
+
+
+def get_device():
+    return current.device
+
+
+def set_device(device):
+    if not 0 <= device < gpu.device_count:
+        raise CUDARuntimeError(INVALID_DEVICE)
+    current.device = device
+
+
+class Device:
+    attributes = ATTRIBUTES
+    compute_capability = "90"
+
+    def __init__(self, device=None):
+        self.id = current.device if device is None else int(device)
+        self._previous = []
+
+    def __int__(self):
+        return self.id
+
+    def __eq__(self, other):
+        return isinstance(other, Device) and self.id == other.id
+
+    def __repr__(self):
+        return f"<CUDA Device {self.id}>"
+
+    def __enter__(self):
+        self._previous.append(current.device)
+        return self.use()
+
+    def __exit__(self, *exception):
+        set_device(self._previous.pop())
+
+    def use(self):
+        set_device(self.id)
+        return self
+
+    def synchronize(self):
+        synchronize()
+
+    @property
+    def mem_info(self):
+        return gpu.capacity - gpu.allocated, gpu.capacity
+
+
+class Memory:
+    """One allocation, charged to its pool for as long as it lives."""
+
+    def __init__(self, pool, size):
+        self.size = size
+        self.device_id = current.device
+        weakref.finalize(self, pool._charge, -pool._reserve(size))
+
+
+class MemoryPool:
+    def __init__(self, allocator=None):
+        self._used = self._total = self._limit = 0
+
+    def malloc(self, size):
+        return Memory(self, size)
+
+    def _reserve(self, size):
+        size = -(-size // 512) * 512
+        with gpu.lock:
+            over_limit = self._limit and self._used + size > self._limit
+            if size and (over_limit or gpu.allocated + size > gpu.capacity):
+                raise OutOfMemoryError(size, self._used, self._limit)
+            self._charge(size)
+        return size
+
+    def _charge(self, size):
+        with gpu.lock:
+            self._used += size
+            self._total = max(self._total, self._used)
+            gpu.allocated += size
+            gpu.peak = max(gpu.peak, gpu.allocated)
+
+    def used_bytes(self):
+        return self._used
+
+    def total_bytes(self):
+        return self._total
+
+    def free_bytes(self):
+        return self._total - self._used
+
+    def free_all_blocks(self, stream=None):
+        self._total = self._used
+
+    def set_limit(self, size=None, fraction=None):
+        self._limit = size or int((fraction or 0) * gpu.capacity)
+
+    def get_limit(self):
+        return self._limit
+
+
+default_pool = MemoryPool()
+
+
+def get_allocator():
+    return current.allocator or default_pool.malloc
+
+
+@contextlib.contextmanager
+def using_allocator(allocator=None):
+    previous, current.allocator = current.allocator, allocator or MemoryPool().malloc
+    try:
+        yield
+    finally:
+        current.allocator = previous
+
+
+def memory_of(values):
+    """The allocation behind a NumPy array, which becomes device memory if it is not yet."""
+    while isinstance(values.base, np.ndarray):
+        values = values.base
+    address = values.ctypes.data
+    if address not in gpu.blocks:
+        gpu.blocks[address] = get_allocator()(values.nbytes)
+        weakref.finalize(values, gpu.blocks.pop, address)
+    return gpu.blocks[address]
+
+
+class Event:
+    done = True
+
+    def __init__(self, block=False, disable_timing=False, interprocess=False):
+        pass
+
+    def record(self, stream=None):
+        pass
+
+    def synchronize(self):
+        synchronize()
+
+
+class Stream:
+    """Work is done as it is submitted, so a stream only has to be selectable."""
+
+    done = True
+
+    def __init__(self, null=False, non_blocking=False, ptds=False):
+        self.ptr = 0 if null else id(self)
+        self._previous = []
+
+    def __enter__(self):
+        self._previous.append(current.stream)
+        current.stream = self
+        return self
+
+    def __exit__(self, *exception):
+        current.stream = self._previous.pop()
+
+    def record(self, event=None):
+        return event or Event()
+
+    def wait_event(self, event):
+        pass
+
+    def synchronize(self):
+        synchronize()
+
+
+Stream.null = Stream(null=True)
+
+
+def get_current_stream(device_id=-1):
+    return current.stream or Stream.null
+
+
+class PinnedMemoryPointer(bytearray):
+    @property
+    def ptr(self):
+        return np.frombuffer(self, np.uint8).ctypes.data
+
+    @property
+    def mem(self):
+        return types.SimpleNamespace(ptr=self.ptr, size=len(self))
+
+    def size(self):
+        return len(self)
+
+
+def alloc_pinned_memory(size):
+    return PinnedMemoryPointer(bytes([POISON]) * size)
