@@ -12,6 +12,23 @@ import pytest
 
 BACKENDS = os.environ.get("GPUAUC_TEST_BACKENDS", "cpu").split(",")
 
+# With these, a few dozen rows span several blocks, threads and strips, and use the histogram.
+TINY_SIZES = {
+    "CPU_BLOCK": 8,
+    "CPU_THREAD_ROWS": 8,
+    "CPU_SMALL_ROWS": 4,
+    "CPU_STRIP_CELLS": 64,
+    "CPU_TALL_ROWS": 20,
+    "HISTOGRAM_ROWS": 30,
+    "GPU_BLOCK": 32,
+    "GPU_STRIP_CELLS": 64,
+    "GPU_TALL_ROWS": 20,
+    "GPU_ALL_PAIRS_ROWS": 4,
+    "GPU_SPANS": 3,
+    "GPU_CHUNK": 4,
+    "GPU_UPLOAD_BYTES": 128,
+}
+
 hypothesis.settings.register_profile(
     "gpuauc",
     max_examples=int(os.environ.get("GPUAUC_TEST_EXAMPLES", "25")),
@@ -78,3 +95,19 @@ def to_device(device):
         return cupy.asarray(array)
 
     return put
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Lower the sizes at which the backends change method, so that small inputs cross them."""
+    from gpuauc._backends import tuning
+
+    for name, size in TINY_SIZES.items():
+        monkeypatch.setattr(tuning, name, size)
+
+
+@pytest.fixture(params=["usual blocks", "tiny blocks"])
+def any_block_size(request):
+    """Run the test twice: as shipped, and with ``tiny_blocks``."""
+    if request.param == "tiny blocks":
+        request.getfixturevalue("tiny_blocks")
