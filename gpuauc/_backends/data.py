@@ -62,6 +62,12 @@ class PairCount(NamedTuple):
     pos: int
     neg: int
 
+    @classmethod
+    def from_positions(cls, position_sum: int, tied_pairs: int, pos: int, rows: int) -> PairCount:
+        """From the positives' positions in descending order, negatives first within a tie."""
+        negatives_ahead = position_sum - pos * (pos - 1) // 2
+        return cls(2 * (pos * (rows - pos) - negatives_ahead) + tied_pairs, pos, rows - pos)
+
 
 class Standing(NamedTuple):
     """Where a positive stands in its segment: the weight above its score, at or above, in all."""

@@ -20,8 +20,18 @@ class Backend(Protocol):
 
     name: str  # "cpu" or "cuda:N"
     xp: Any  # numpy or cupy. CuPy's float cumsum and weighted bincount vary from run to run.
-    block_size: int  # elements for one array expression: cache-sized on a CPU
-    strip_cells: int  # matrix cells to rank at a time
+
+    @property
+    def block_size(self) -> int:
+        """Elements for one array expression: cache-sized on a CPU."""
+
+    @property
+    def strip_cells(self) -> int:
+        """Matrix cells to copy and rank at a time."""
+
+    @property
+    def tall_rows(self) -> int:
+        """The height from which a column is ranked alone, not as one segment among many."""
 
     def __enter__(self) -> None:
         """Select the device, the caller's stream and the caller's allocator."""
@@ -32,13 +42,10 @@ class Backend(Protocol):
     # Moving data
 
     def asarray(self, data: Array) -> Array:
-        """A host or GPU array as this backend's, with no copy if it is already here."""
+        """A NumPy array, or an array that a GPU backend can read, as this backend's own."""
 
     def to_host(self, array: Array) -> Array:
         """One of this backend's arrays as NumPy's."""
-
-    def export(self, array: Array) -> Any:
-        """One of this backend's arrays in the library that the user's input came from."""
 
     # Passes over rows
 
@@ -56,8 +63,8 @@ class Backend(Protocol):
     ) -> Array:
         """Each row's role, without waiting for the device. The arrays have one shape.
 
-        A row is dropped if the bool ``keep`` is False, its label is ``ignored`` or its weight is
-        zero. Otherwise it is suspect if it has neither label, or a negative or non-finite weight.
+        A row is dropped if the uint8 ``keep`` is 0, its label is ``ignored`` or its weight is zero.
+        Otherwise it is suspect if it has neither label, a ``keep`` above 1 or an unusable weight.
         The three label values fit the labels' dtype; None matches no row.
         """
 

@@ -1,0 +1,19 @@
+"""Warnings that point at the user's own line."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+
+
+class UndefinedMetricWarning(UserWarning):
+    """A metric has no value for this input, such as ROC AUC with one class."""
+
+    __module__ = "gpuauc"
+
+
+def warn(message: str, category: type[Warning] = UndefinedMetricWarning) -> None:
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("gpuauc."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,70 @@
+"""The NumPy backend."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpuauc._backends import tuning
+from gpuauc._backends.cpu import columns, histogram, pairs, rowwise, sums, tally, threads
+from gpuauc._backends.data import Height, HeightSums, Rows, Tally
+from gpuauc._backends.formats import Array, ScoreFormat
+from gpuauc._backends.protocol import Backend
+
+
+class CpuBackend:
+    """See ``Backend`` for what each primitive does."""
+
+    name = "cpu"
+    xp: Any = np
+
+    @property
+    def block_size(self) -> int:
+        return tuning.CPU_BLOCK
+
+    @property
+    def strip_cells(self) -> int:
+        return tuning.CPU_STRIP_CELLS
+
+    @property
+    def tall_rows(self) -> int:
+        return tuning.CPU_TALL_ROWS
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: Any) -> None:
+        pass
+
+    def asarray(self, data: Array) -> Array:
+        return data if isinstance(data, np.ndarray) else data.get()
+
+    def to_host(self, array: Array) -> Array:
+        return array
+
+    def tally(self, rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
+        return tally.tally(rows, keys=keys, locate=locate)
+
+    def sum_heights(
+        self, tally: Tally, height: Height, *parameters: float, exact: bool = False
+    ) -> HeightSums:
+        return sums.sum_heights(tally, height, *parameters, exact=exact)
+
+    def histogram_tally(self, counts: Array, format: ScoreFormat) -> Tally:
+        return histogram.histogram_tally(self, counts, format)
+
+    def tally_columns(self, matrix: Array, format: ScoreFormat, own_column: Array) -> Tally:
+        return columns.tally_columns(self, matrix, format, own_column)
+
+    map = staticmethod(threads.thread_map)
+    assign_roles = staticmethod(rowwise.assign_roles)
+    keys = staticmethod(rowwise.keys)
+    widen = staticmethod(rowwise.widen)
+    row_sums = staticmethod(rowwise.row_sums)
+    segment_sums = staticmethod(sums.segment_sums)
+    count_pairs = staticmethod(pairs.count_pairs)
+    add_to_histogram = staticmethod(histogram.add_to_histogram)
+
+
+CPU: Backend = CpuBackend()

@@ -1,0 +1,50 @@
+"""Tally 16-bit scores by counting each key, with no sort."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpuauc._backends import tuning
+from gpuauc._backends.cpu.rowwise import keys
+from gpuauc._backends.cpu.threads import thread_map
+from gpuauc._backends.data import DROPPED, SUSPECT, Rows, SuspectRowsError, Tally
+from gpuauc._backends.formats import Array, ScoreFormat
+from gpuauc._backends.layout import KEYS_OF_16_BITS, spans
+
+if TYPE_CHECKING:
+    from gpuauc._backends.protocol import Backend
+
+
+def add_to_histogram(rows: Rows, counts: Array) -> None:
+    bins, lock = counts.reshape(-1), threading.Lock()
+
+    def count(span: slice) -> None:
+        roles = rows.roles[span]
+        codes = roles.astype(np.uint32)
+        codes <<= 16
+        codes |= keys(rows.scores[span], rows.format)
+        worst = roles.max()
+        found = np.bincount(codes)[: len(bins)] if len(codes) > KEYS_OF_16_BITS else None
+        with lock:
+            if found is None:
+                np.add.at(bins, codes[roles < DROPPED] if worst >= DROPPED else codes, 1)
+            else:
+                bins[: len(found)] += found
+            if worst >= SUSPECT:
+                bins[0] |= np.iinfo(np.int64).min
+
+    thread_map(count, spans(len(rows.scores), 4 * tuning.CPU_BLOCK))
+
+
+def histogram_tally(backend: Backend, counts: Array, format: ScoreFormat) -> Tally:
+    neg, pos = counts
+    present = np.flatnonzero((neg | pos) != 0)
+    holds_nan = format.infinity and np.any(abs(present - format.zero_key) > format.infinity)
+    if neg[0] < 0 or holds_nan:
+        raise SuspectRowsError
+    starts = np.array([0, len(present)] if len(present) else [0], np.int64)
+    tp, fp = pos[present].cumsum(), neg[present].cumsum()
+    return Tally(backend, format, tp, fp, starts, starts[:-1], present.astype(np.uint16))

@@ -1,0 +1,19 @@
+"""The sizes at which the backends change method. Tests lower them; no result depends on them."""
+
+CPU_BLOCK = 1 << 17  # rows per array expression: near the cache, yet long enough to share the GIL
+CPU_THREAD_ROWS = 1 << 17  # a thread sorts at least this many rows
+CPU_MAX_THREADS = 8  # each holds scratch, and more mostly wait for the GIL
+CPU_SMALL_ROWS = 1 << 12  # below this, the number of NumPy calls matters more than their speed
+CPU_STRIP_CELLS = 1 << 20
+CPU_TALL_ROWS = 1 << 14  # a column this tall is faster alone than as a segment
+
+HISTOGRAM_ROWS = 1 << 16  # from here, counting 16-bit scores beats sorting them
+
+GPU_BLOCK = 1 << 30  # some CuPy primitives count in 32 bits
+GPU_STRIP_CELLS = 1 << 27
+GPU_TALL_ROWS = 1 << 22
+GPU_ALL_PAIRS_ROWS = 1 << 14  # up to here, one launch that compares every pair beats a sort
+GPU_SPANS = 1024  # blocks in a scan; fixed, so that sums have one order on every card
+GPU_CHUNK = 1024  # the fewest entries that one warp sums for a long segment
+GPU_UPLOAD_BYTES = 1 << 23  # one slot of the pinned ring
+GPU_AUTO_CELLS = 1 << 20  # from here, ``device="auto"`` moves host data to a GPU

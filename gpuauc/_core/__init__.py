@@ -1,0 +1,1 @@
+"""The formulas, once, for either backend. Nothing here checks input or warns."""

@@ -1,0 +1,110 @@
+"""Areas for every column of a score matrix, a strip of columns at a time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpuauc._backends.data import DROPPED, Rows
+from gpuauc._backends.formats import FLOAT64, Array, ScoreFormat
+from gpuauc._backends.layout import spans
+from gpuauc._backends.protocol import Backend
+from gpuauc._core.areas import Areas, Metric, area_of_rows, rank
+from gpuauc._core.softmax import Softmax
+
+_CACHE_LINE_COLUMNS = 16
+
+
+@dataclass(slots=True)
+class Matrix:
+    """Multi-class samples, which have ``classes``, or multilabel ones, which have ``roles``."""
+
+    backend: Backend
+    format: ScoreFormat
+    scores: Array  # (rows, columns), in any strides
+    classes: Array | None = None  # int32: the column in which a row is positive; -1 drops the row
+    roles: Array | None = None  # per cell
+    weights: Array | None = None  # per row
+    softmax: Softmax | None = None
+
+    def strips(self) -> list[slice]:
+        """Column ranges that bound the scratch, yet use whole cache lines of a wide matrix."""
+        height, width = self.scores.shape
+        fitting = self.backend.strip_cells // height
+        if fitting >= _CACHE_LINE_COLUMNS:
+            return spans(width, fitting - fitting % _CACHE_LINE_COLUMNS)
+        return spans(width, max(1, fitting, min(_CACHE_LINE_COLUMNS, width // 32)))
+
+    def strip(self, columns: slice) -> Matrix:
+        """Some columns, with any softmax applied. Other columns' classes come past the last."""
+        strip = replace(self, scores=self.scores[:, columns], softmax=None)
+        if self.softmax is not None:
+            strip.scores = self.softmax.scores(self.backend, self.scores, self.format, columns)
+            strip.format = FLOAT64
+        if self.roles is not None:
+            strip.roles = self.roles[:, columns]
+        elif self.classes is not None and columns.start:
+            is_earlier = (self.classes >= 0) & (self.classes < columns.start)
+            shifted = self.classes + is_earlier * np.int32(columns.stop)
+            strip.classes = self.backend.xp.maximum(shifted - np.int32(columns.start), np.int32(-1))
+        return strip
+
+    def cell_roles(self) -> Array:
+        if self.classes is None:
+            return self.roles
+        columns = self.backend.xp.arange(self.scores.shape[1], dtype=np.int32)
+        roles = (columns[:, np.newaxis] == self.classes).view(np.uint8)
+        roles |= (self.classes < 0).view(np.uint8) * np.uint8(DROPPED)
+        return roles.T
+
+    def cells(self, *, segmented: bool) -> Rows:
+        """All cells as binary rows, column after column; each column a segment, or all pooled."""
+        assert self.softmax is None
+        xp, (height, width) = self.backend.xp, self.scores.shape
+        order = "F" if segmented or self.scores.flags.f_contiguous else "C"
+
+        def flat(array: Array) -> Array:
+            return (array.T if order == "F" else array).reshape(-1)
+
+        rows = Rows(self.backend, self.format, flat(self.scores), flat(self.cell_roles()))
+        if self.weights is not None:
+            rows.weights = flat(xp.broadcast_to(self.weights[:, np.newaxis], (height, width)))
+        if segmented:
+            rows.segments = flat(xp.broadcast_to(xp.arange(width, dtype=np.int32), (height, width)))
+            rows.n_segments = width
+        return rows
+
+    def pooled(self) -> Rows:
+        """All cells as one binary problem: the micro average."""
+        return self.strip(slice(0, self.scores.shape[1])).cells(segmented=False)
+
+    def transposed(self) -> Matrix:
+        """Each row as an unweighted column: the average over samples."""
+        whole = self.strip(slice(0, self.scores.shape[1]))
+        return Matrix(self.backend, whole.format, whole.scores.T, roles=whole.cell_roles().T)
+
+
+def column_areas(matrix: Matrix, metric: Metric) -> Areas:
+    """Each column's area against the rest, as NumPy arrays."""
+    backend, (height, width) = matrix.backend, matrix.scores.shape
+    has_few_positives = matrix.classes is not None and matrix.weights is None
+    is_tall = height >= backend.tall_rows
+
+    def areas_of(columns: slice) -> Array:
+        strip = matrix.strip(columns)
+        if has_few_positives:
+            tally = backend.tally_columns(strip.scores, strip.format, strip.classes)
+        elif is_tall:
+            return np.array(area_of_rows(strip.pooled(), metric))[:, np.newaxis]
+        else:
+            tally = rank(strip.cells(segmented=True))
+        table = backend.to_host(backend.xp.stack(metric(tally)))
+        if len(tally.segments) == strip.scores.shape[1]:
+            return table
+        padded = np.tile([[np.nan], [0], [0]], strip.scores.shape[1])
+        padded[:, backend.to_host(tally.segments)] = table
+        return padded
+
+    strips = spans(width, 1) if is_tall and not has_few_positives else matrix.strips()
+    return Areas(*np.concatenate(backend.map(areas_of, strips), axis=1))

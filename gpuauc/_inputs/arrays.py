@@ -1,0 +1,97 @@
+"""Read one argument, from any library, as an array of one backend."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuauc._backends.formats import BFLOAT16, FORMAT_OF_DTYPE, Array, ScoreFormat
+from gpuauc._backends.protocol import Backend
+from gpuauc._inputs.categories import MISSING, Categories, encode_array, encode_column
+from gpuauc._inputs.libraries import belongs_to, unwrap
+
+
+@dataclass(slots=True)
+class Argument:
+    """An argument on its way to a backend."""
+
+    name: str
+    data: Array
+    is_bfloat16: bool = False
+    names: Array | None = None  # if set, ``data`` holds codes
+    visible: Array | None = None  # False where a masked array hides a value
+
+    def as_scores(self, backend: Backend) -> tuple[Array, ScoreFormat]:
+        """Stored scores, in their own precision."""
+        data = backend.asarray(self._numbers())
+        if self.is_bfloat16:
+            return data.view(BFLOAT16.storage), BFLOAT16
+        format = FORMAT_OF_DTYPE[self._checked(data).dtype]
+        return (data if data.dtype == format.storage else data.astype(format.storage)), format
+
+    def as_numbers(self, backend: Backend) -> Array:
+        """Numbers that ordinary arithmetic understands: 16-bit floats become float32."""
+        data = backend.asarray(self._numbers())
+        if self.is_bfloat16:
+            return BFLOAT16.presentable(data.view(BFLOAT16.storage))
+        return data.astype(np.float32) if data.dtype == np.float16 else self._checked(data)
+
+    def as_keys(self, backend: Backend) -> tuple[Array, Array | None]:
+        """Labels or group keys: numbers, or else codes and their names."""
+        if self.names is None:
+            return self.as_numbers(backend), None
+        if self.names.dtype.kind in "biuf" and np.all(abs(1.0 * self.names) < 2**53):
+            return self.as_numbers(backend), None
+        return backend.asarray(self.data), self.names
+
+    def _numbers(self) -> Array:
+        if self.names is None:
+            return self.data
+        if self.names.dtype.kind not in "biuf":
+            raise TypeError(
+                f"{self.name} must hold numbers, but holds {self.names.tolist()[-1]!r}. "
+                "Convert it, or check the order of the arguments: labels come first."
+            )
+        is_complete = not (self.data == MISSING).any()
+        return (self.names if is_complete else np.append(self.names, np.nan))[self.data]
+
+    def _checked(self, data: Array) -> Array:
+        if data.dtype not in FORMAT_OF_DTYPE:
+            raise TypeError(
+                f"{self.name} has dtype {data.dtype}. "
+                "Convert it to bool, an integer type or a float of at most 64 bits."
+            )
+        return data
+
+
+def read_argument(name: str, value: Any, *, to_host: bool) -> Argument:
+    """Host data becomes NumPy's, in native byte order; GPU data too if ``to_host``."""
+    if type(value) is np.ndarray and value.dtype in FORMAT_OF_DTYPE and value.ndim:
+        return Argument(name, value)
+    visible = None
+    if belongs_to(value, "numpy.ma", "MaskedArray"):
+        value, visible = value.data, ~value.mask if value.mask.any() else None
+    elif hasattr(value, "toarray"):  # a sparse indicator matrix
+        value = value.toarray()
+    try:
+        categories: Categories | None = encode_column(value)
+        data, is_bfloat16 = (
+            (categories.codes, False) if categories else unwrap(value, to_host=to_host)
+        )
+        if not data.ndim:
+            raise TypeError(f"it is a single {type(value).__name__}")
+        if isinstance(data, np.ndarray) and data.dtype.kind in "OSUT":
+            categories = encode_array(data)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(
+            f"{name} is not an array of numbers or strings ({error}). Pass one value per row, "
+            "and concatenate or pad batches of unequal length."
+        ) from error
+    if categories:
+        return Argument(name, categories.codes, names=categories.names, visible=visible)
+    if isinstance(data, np.ndarray) and not data.dtype.isnative:
+        data = data.astype(data.dtype.newbyteorder())
+    return Argument(name, data, is_bfloat16, visible=visible)

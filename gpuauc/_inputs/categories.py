@@ -1,0 +1,77 @@
+"""Turn strings and other non-numeric keys into integer codes, on the host."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuauc._backends.formats import Array
+from gpuauc._inputs.libraries import belongs_to
+
+MISSING = -1
+_FEW = 4  # up to this many strings are found faster by comparing than by hashing
+
+
+class Categories(NamedTuple):
+    codes: Array  # indices into ``names``, or ``MISSING``
+    names: Array  # sorted
+
+
+def encode_column(value: Any) -> Categories | None:
+    """Encode, by its own library, a data frame column that NumPy would read slowly or round."""
+    if belongs_to(value, "pandas", "Series", "Index", "Categorical"):
+        if value.dtype.kind in "OU" or (value.dtype.kind != "f" and value.isna().any()):
+            codes, names = sys.modules["pandas"].factorize(value)
+            return _in_sorted_order(codes, names.tolist())
+    elif belongs_to(value, "polars", "Series"):
+        if value.dtype.base_type().__name__ in ("String", "Categorical", "Enum") or (
+            value.has_nulls() and value.dtype.is_integer()
+        ):
+            names = value.drop_nulls().unique()
+            codes = value.replace_strict(names, np.arange(len(names)), default=MISSING)
+            return _in_sorted_order(codes.to_numpy(), names.to_list())
+    elif belongs_to(value, "pyarrow", "Array", "ChunkedArray"):
+        arrow = sys.modules["pyarrow"]
+        if "string" in str(value.type) or (value.null_count and arrow.types.is_integer(value.type)):
+            encoded = arrow.chunked_array(
+                getattr(value, "chunks", [value]), value.type
+            ).dictionary_encode()
+            encoded = encoded.combine_chunks()
+            codes = encoded.indices.cast("int64").fill_null(MISSING).to_numpy()
+            return _in_sorted_order(codes, encoded.dictionary.to_pylist())
+    return None
+
+
+def encode_array(array: Array) -> Categories:
+    """Encode a NumPy array of strings or objects."""
+    flat = array.reshape(-1)
+    codes = np.zeros(len(flat), np.int32)
+    names: list[Any] = []
+    if flat.dtype.kind in "SU" and len(set(flat[:: len(flat) // 64 + 1].tolist())) <= _FEW:
+        unseen = np.ones(len(flat), bool)
+        while unseen.any() and len(names) < _FEW:
+            names.append(flat[unseen.argmax()].item())
+            unseen &= flat != names[-1]
+            codes += unseen
+        if not unseen.any():
+            return _in_sorted_order(codes.reshape(array.shape), names)
+    items = flat.tolist()
+    code_of = {name: code for code, name in enumerate(set(items))}
+    codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
+    return _in_sorted_order(codes.reshape(array.shape), list(code_of))
+
+
+def _in_sorted_order(codes: Array, names: list[Any]) -> Categories:
+    present = [code for code, name in enumerate(names) if not _is_missing(name)]
+    present.sort(key=lambda code: (isinstance(names[code], str), names[code]))
+    new_codes = np.full(len(names) + 1, MISSING, np.int32)  # the spare one, for MISSING itself
+    new_codes[present] = np.arange(len(present))
+    names = [names[code] for code in present]
+    is_mixed = bool(names) and isinstance(names[0], str) != isinstance(names[-1], str)
+    return Categories(new_codes[codes], np.array(names, object if is_mixed else None))
+
+
+def _is_missing(name: Any) -> bool:
+    return name is None or (name == name) is not True and (name == name) is not np.True_

@@ -1,0 +1,75 @@
+"""What is particular to each array library. A library is recognised only if already imported."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from gpuauc._backends.formats import Array
+from gpuauc._backends.select import HOST, Origin
+
+
+def belongs_to(value: object, library: str, *class_names: str) -> bool:
+    module = sys.modules.get(library)
+    return module is not None and any(
+        isinstance(value, getattr(module, name, ())) for name in class_names
+    )
+
+
+def origin_of(value: Any) -> Origin:
+    if type(value) is np.ndarray or value is None:
+        return HOST
+    if belongs_to(value, "torch", "Tensor"):
+        return Origin("torch", value.get_device()) if value.is_cuda else HOST
+    if belongs_to(value, "cupy", "ndarray"):
+        return Origin("cupy", value.device.id)
+    if belongs_to(value, "jax", "Array"):
+        device, *others = value.devices()
+        if device.platform == "gpu" and not others:
+            return Origin("jax", device.local_hardware_id)
+    return HOST
+
+
+def unwrap(value: Any, *, to_host: bool) -> tuple[Array, bool]:
+    """An array with bfloat16 viewed as 16-bit integers, and whether it was bfloat16.
+
+    The array is NumPy's, unless it lies on a GPU and ``to_host`` is False.
+    """
+    stays = not to_host and origin_of(value).gpu is not None
+    if belongs_to(value, "torch", "Tensor"):
+        torch = sys.modules["torch"]
+        value = value.detach().resolve_neg() if value.requires_grad or value.is_neg() else value
+        if value.element_size() == 1 and value.is_floating_point():
+            value = value.to(torch.bfloat16)  # exact for every float8
+        is_bfloat16 = value.dtype is torch.bfloat16
+        value = value.view(torch.int16) if is_bfloat16 else value
+        return (value if stays else value.numpy(force=True)), is_bfloat16
+    if not stays:
+        value = value.get() if belongs_to(value, "cupy", "ndarray") else np.asarray(value)
+    if value.dtype.name.startswith("float8"):
+        value = value.astype("bfloat16")
+    is_bfloat16 = value.dtype.name == "bfloat16"
+    return (value.view(np.int16) if is_bfloat16 else value), is_bfloat16
+
+
+def export(array: Array, origin: Origin) -> Any:
+    """A result in the library, and on the device, that the input came from."""
+    on_host = isinstance(array, np.ndarray)
+    if origin.gpu is None:
+        return array if on_host else array.get()
+    library = sys.modules[origin.library]
+    if not on_host and array.device.id != origin.gpu:
+        array, on_host = array.get(), True
+    if origin.library == "torch":
+        tensor = library.from_numpy(array) if on_host else library.from_dlpack(array)
+        return tensor.to(library.device("cuda", origin.gpu))
+    if origin.library == "jax":
+        device = next(d for d in library.local_devices() if d.local_hardware_id == origin.gpu)
+        with library.enable_x64():  # or JAX would round the result to float32
+            if on_host:
+                return library.device_put(array, device)
+            return library.numpy.from_dlpack(array.copy())  # a view may be misaligned for JAX
+    with library.cuda.Device(origin.gpu):
+        return library.asarray(array)
