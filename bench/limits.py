@@ -1,0 +1,161 @@
+"""Figures with a ceiling of their own and no peer: memory, scaling and start-up."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import gpuauc
+from bench import questions as ask
+from bench import reference
+from bench.problems import binary, multiclass
+from bench.runner import check, sample
+from bench.workloads import BFLOAT16, LOGITS, K, M
+
+
+@dataclass(frozen=True)
+class Limit:
+    name: str
+    measure: Callable  # machine -> a number
+    limit: float
+    unit: str
+
+
+def _traced(question, problem):
+    call = question.prepare(problem)
+    call()  # compiles kernels and starts threads
+    peak, held, result = problem.machine.traced(call)
+    check(question.read(result), reference.ANSWERS[question.task](problem))
+    return peak, held
+
+
+def _bytes_a_row(make, rows, machine):
+    problem = make(machine, machine.scaled(rows))
+    return _traced(ask.ROC_AUC, problem)[0] / len(problem.labels)
+
+
+def _bytes_held(machine):
+    return _traced(ask.ROC_AUC, binary(machine, machine.scaled(100 * M)))[1]
+
+
+def _share_of_matrix(machine):
+    problem = multiclass(machine, machine.scaled(50 * K), machine.scaled(K, least=10))
+    return _traced(ask.ONE_VS_REST, problem)[0] / problem.scores.nbytes
+
+
+def _slowdown_a_row(machine):
+    def seconds_a_row(rows):
+        problem = binary(machine, machine.scaled(rows))
+        call = ask.ROC_AUC.prepare(problem)
+        check(call(), reference.roc_auc(problem))
+        return statistics.median(sample(machine, [call])) / len(problem.labels)
+
+    return seconds_a_row(100 * M) / seconds_a_row(10 * M)
+
+
+def _bootstrap_growth(machine):
+    problem = binary(machine, machine.scaled(100 * K))
+    call = ask.BOOTSTRAP.prepare(problem)
+    few = _traced(ask.BOOTSTRAP, problem)[0]
+    return machine.traced(partial(call, n_resamples=4 * problem.resamples))[0] / few
+
+
+def _filled(problem, **options):
+    return ask.UPDATES.prepare(problem, **options)()
+
+
+def _state_a_row(machine):
+    problem = binary(machine, machine.scaled(10 * M))
+    accumulator = _filled(problem)
+    size = accumulator.nbytes
+    check(accumulator.roc_auc(), reference.roc_auc(problem))
+    return max(size, accumulator.nbytes) / len(problem.labels)
+
+
+def _long_stream(machine, passes):
+    """Peak and state bytes. Repeating every row equally leaves the AUC as it was."""
+    problem = BFLOAT16(machine, machine.scaled(10 * M), batch_size=machine.scaled(M))
+    batches = problem.batches(problem.labels, problem.scores)
+
+    def stream():
+        accumulator = gpuauc.Accumulator(device=machine.device)
+        for labels, scores in batches * passes:
+            accumulator.update(labels, scores)
+        return accumulator
+
+    peak, _, accumulator = machine.traced(stream)
+    check(accumulator.roc_auc(), reference.roc_auc(problem))
+    return peak, accumulator.nbytes
+
+
+def _bounds_apart(machine):
+    problem = binary(machine, machine.scaled(100 * M), batch_size=M)
+    accumulator = _filled(problem, max_bytes=8 * M)
+    low, high = accumulator.roc_auc_bounds()
+    check(reference.roc_auc(problem), reference.Roughly((low + high) / 2, (high - low) / 2 + 1e-12))
+    if accumulator.nbytes > 8 * M:
+        raise RuntimeError(f"the state has grown to {accumulator.nbytes} bytes")
+    return high - low
+
+
+IMPORT = """
+import sys, time, numpy
+before, start = set(sys.modules), time.perf_counter()
+import gpuauc
+seconds = time.perf_counter() - start
+new = {name.partition(".")[0] for name in set(sys.modules) - before}
+extra = new - sys.stdlib_module_names - {"gpuauc", "numpy"}
+sys.exit(f"import gpuauc loaded {extra}") if extra else print(seconds)
+"""
+
+
+def _import_time(machine):
+    return 1e3 * statistics.median(float(ask.run_python("-c", IMPORT)) for _ in range(3))
+
+
+def _help_time(machine):
+    return statistics.median(sample(machine, [partial(ask.run_python, "-m", "gpuauc", "--help")]))
+
+
+# A child inherits its parent's peak, so the command's parent must be a small process.
+PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print("", peak * (1 if sys.platform == "darwin" else 1024))
+"""
+
+
+def _command_memory(machine):
+    problem = binary(machine, machine.scaled(100 * M))
+    report, peak = ask.run_python("-c", PEAK_MEMORY, *ask.command_line(problem)).rsplit(maxsplit=1)
+    check(ask.COMMAND.read(report), reference.both_areas(problem))
+    return int(peak) / 1e9
+
+
+CPU = [
+    Limit("memory: roc_auc float32, 10M", partial(_bytes_a_row, binary, 10 * M), 6, "bytes a row"),
+    Limit("memory: roc_auc logits, 10M", partial(_bytes_a_row, LOGITS, 10 * M), 6, "bytes a row"),
+    Limit("memory: one-vs-rest, 50k x 1k", _share_of_matrix, 0.25, "of the matrix"),
+    Limit("memory: bootstrap, 4k over 1k resamples", _bootstrap_growth, 1.1, "times"),
+    Limit("memory: Accumulator float32 state, 10M", _state_a_row, 5, "bytes a row"),
+    Limit("memory: Accumulator bfloat16 state, 1000M", lambda m: _long_stream(m, 100)[1], 2e6, "B"),
+    Limit(
+        "memory: Accumulator bfloat16, 1000M over 100M",
+        lambda machine: _long_stream(machine, 100)[0] / _long_stream(machine, 10)[0],
+        1.1,
+        "times",
+    ),
+    Limit("memory: command Parquet, 100M", _command_memory, 4, "GB"),
+    Limit("bounds: Accumulator in 8 MB, 100M", _bounds_apart, 1e-4, "apart"),
+    Limit("scaling: time a row, 100M over 10M", _slowdown_a_row, 1.5, "times"),
+    Limit("start-up: import after NumPy", _import_time, 50, "ms"),
+    Limit("start-up: command --help", _help_time, 0.3, "s"),
+]
+CUDA = [
+    Limit(
+        "memory: roc_auc float32, 100M", partial(_bytes_a_row, binary, 100 * M), 9, "bytes a row"
+    ),
+    Limit("memory: roc_auc logits, 100M", partial(_bytes_a_row, LOGITS, 100 * M), 9, "bytes a row"),
+    Limit("memory: held after the call, 100M", _bytes_held, 0, "B"),
+]

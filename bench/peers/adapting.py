@@ -1,0 +1,31 @@
+"""What every peer needs to take a problem and hand back an answer."""
+
+import torch
+
+from bench import reference
+
+
+class UnsupportedError(Exception):
+    """The peer does not offer this."""
+
+
+def require(condition, missing):
+    if not condition:
+        raise UnsupportedError(f"no {missing}")
+
+
+def as_is(result):
+    return result
+
+
+def reader(task):
+    return {
+        "roc_curve": lambda curve: reference.area_under(*curve),
+        "pr_curve": lambda curve: reference.step_sum(*curve),
+    }.get(task, as_is)
+
+
+def widened(scores):
+    """The narrowest of float32 and float64 that holds the scores."""
+    fits = scores.element_size() <= 2 or scores.dtype == torch.float32
+    return scores.float() if fits else scores.double()

@@ -1,0 +1,212 @@
+"""What the product is asked, always through its public names and with every input check on."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+
+import gpuauc
+from bench import ROOT, reference
+from bench.reference import Curve
+
+
+@dataclass(frozen=True)
+class Question:
+    task: str  # what the peers are asked: the same thing, or the nearest that they offer
+    prepare: Callable  # problem -> the call to time
+    read: Callable = lambda result: result  # its result -> numbers; not timed
+    expect: Callable | None = None  # problem -> those numbers, where they differ from the task's
+
+
+def _function(name, **options):
+    return lambda problem: partial(getattr(gpuauc, name), **problem.arguments(), **options)
+
+
+def _compare(problem):
+    columns = map(problem.native, (problem.labels, problem.scores, problem.rival))
+    return partial(gpuauc.compare, *columns, device=problem.machine.device)
+
+
+def _trapezoid(problem):
+    curve = Curve(problem)
+    return partial(gpuauc.auc, curve.fpr, curve.tpr)
+
+
+def _bootstrap(problem):
+    return _function(
+        "confidence_interval", method="bootstrap", n_resamples=problem.resamples, rng=0
+    )(problem)
+
+
+def _updates(problem, **options):
+    batches = problem.batches(problem.native(problem.labels), problem.native(problem.scores))
+
+    def fill():
+        accumulator = gpuauc.Accumulator(device=problem.machine.device, **options)
+        for labels, scores in batches:
+            accumulator.update(labels, scores)
+        return accumulator
+
+    return fill
+
+
+def _stream(problem):
+    fill = _updates(problem)
+    return lambda: fill().roc_auc()
+
+
+def _torchmetrics(problem):
+    from gpuauc.torchmetrics import AUROC
+
+    metric = AUROC(task="binary").to(problem.scores.device)
+    return partial(run_metric, metric, problem.batches(problem.scores, problem.labels))
+
+
+def run_metric(metric, batches, compute=True):
+    """One epoch of a torchmetrics or torcheval metric."""
+    metric.reset()
+    for scores, labels in batches:
+        metric.update(scores, labels)
+    return metric.compute() if compute else metric
+
+
+def run_python(*arguments):
+    """The output of a fresh interpreter."""
+    done = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"exit status {done.returncode}: {done.stderr.strip()[-200:]}")
+    return done.stdout
+
+
+def command_line(problem):
+    columns = ["--label", "label", "--score", "score"]
+    return ["-m", "gpuauc", problem.file, *columns, "--json", "--device", problem.machine.device]
+
+
+def _read_report(output):
+    model = json.loads(output)["models"]["score"]
+    return [model["roc_auc"], model["average_precision"]]
+
+
+def _read_confusion(counts):
+    tn, fp, fn, tp = (np.append(0, column.tolist()) for column in counts[:4])
+    return reference.area_under(fp / (fp + tn)[-1], tp / (tp + fn)[-1])
+
+
+def _evaluation(ask, expect, read=lambda result: result):
+    """``evaluate`` and a question. No peer ranks once, so they compute the AUC alone."""
+
+    def prepare(problem):
+        evaluate = _function("evaluate")(problem)
+        return lambda: ask(evaluate())
+
+    return Question("roc_auc", prepare, read, expect)
+
+
+def _on_curve(expect):
+    return lambda problem: expect(Curve(problem))
+
+
+FPRS = (0.001, 0.01, 0.1)
+
+
+def _many(evaluation):
+    areas = [evaluation.roc_auc(), evaluation.average_precision()]
+    return [*areas, *(evaluation.at_fpr(fpr).tpr for fpr in FPRS), evaluation.eer().rate]
+
+
+def _expect_many(problem):
+    curve = Curve(problem)
+    return [*reference.both_areas(problem), *map(curve.tpr_at, FPRS), curve.equal_error_rate()]
+
+
+def _expect_calibration(problem):
+    scores = problem.scores.double()
+    bins = (scores * 10).ceil().long().clamp(1, 10)
+    rows = torch.bincount(bins)
+    return (torch.bincount(bins[problem.labels], minlength=len(rows)) / rows.double())[rows > 0]
+
+
+ROC_AUC = Question("roc_auc", _function("roc_auc_score"))
+AVERAGE_PRECISION = Question("average_precision", _function("average_precision_score"))
+PARTIAL = Question("partial", _function("roc_auc_score", max_fpr=0.1))
+ROC_CURVE = Question("roc_curve", _function("roc_curve"), lambda c: reference.area_under(*c))
+PR_CURVE = Question(
+    "pr_curve", _function("precision_recall_curve"), lambda c: reference.step_sum(*c)
+)
+DET_CURVE = Question("roc_curve", _function("det_curve"), lambda c: reference.det_area(*c))
+CONFUSION = Question("roc_curve", _function("confusion_matrix_at_thresholds"), _read_confusion)
+TRAPEZOID = Question("trapezoid", _trapezoid)
+ONE_VS_REST = Question("roc_auc", _function("roc_auc_score", multi_class="ovr"))
+ONE_VS_ONE = Question("one_vs_one", _function("roc_auc_score", multi_class="ovo"))
+GROUPED = Question("grouped", _function("grouped_roc_auc"), lambda result: result.values)
+GROUPED_AP = Question(
+    "grouped_ap", _function("grouped_average_precision"), lambda result: result.values
+)
+RANK_ONCE = _evaluation(_many, _expect_many)
+INTERVAL = Question(
+    "roc_auc",
+    _function("confidence_interval"),
+    lambda interval: interval.standard_error,
+    reference.standard_error,
+)
+COMPARE = Question("delong", _compare, lambda comparison: comparison.statistic)
+BOOTSTRAP = Question("bootstrap", _bootstrap, lambda interval: [interval.low, interval.high])
+STREAM = Question("stream", _stream)
+UPDATES = Question("updates", _updates, lambda accumulator: accumulator.roc_auc())
+TORCHMETRICS = Question("stream", _torchmetrics)
+COMMAND = Question(
+    "file", lambda problem: partial(run_python, *command_line(problem)), _read_report
+)
+
+EVALUATION = {
+    "roc_auc": _evaluation(lambda e: e.roc_auc(), reference.roc_auc),
+    "average_precision": _evaluation(lambda e: e.average_precision(), reference.average_precision),
+    "mann_whitney_u": _evaluation(
+        lambda e: e.mann_whitney_u() / (e.n_pos * e.n_neg), reference.roc_auc
+    ),
+    "tied_pair_fraction": _evaluation(
+        lambda e: e.tied_pair_fraction(),
+        _on_curve(lambda c: np.diff(c.tp) @ np.diff(c.fp) / c.pairs),
+    ),
+    "partial_roc_auc": _evaluation(
+        lambda e: e.partial_roc_auc(fpr=(0, 0.1)), reference.ANSWERS["partial"]
+    ),
+    "roc_curve": _evaluation(lambda e: e.roc_curve(), reference.roc_auc, ROC_CURVE.read),
+    "precision_recall_curve": _evaluation(
+        lambda e: e.precision_recall_curve(), reference.average_precision, PR_CURVE.read
+    ),
+    "det_curve": _evaluation(lambda e: e.det_curve(), reference.roc_auc, DET_CURVE.read),
+    "at_threshold": _evaluation(
+        lambda e: e.at_threshold(0.5).tp, lambda p: (p.labels & (p.scores >= 0.5)).sum()
+    ),
+    "at_fpr": _evaluation(lambda e: e.at_fpr(0.01).tpr, _on_curve(lambda c: c.tpr_at(0.01))),
+    "at_tpr": _evaluation(
+        lambda e: e.at_tpr(0.9).fpr, _on_curve(lambda c: c.fpr[c.tpr >= 0.9].min())
+    ),
+    "at_precision": _evaluation(
+        lambda e: e.at_precision(0.5).tpr, _on_curve(lambda c: c.tpr[c.precision >= 0.5].max())
+    ),
+    "best_threshold": _evaluation(
+        lambda e: e.best_threshold("f1").f1,
+        _on_curve(lambda c: (2 * c.tp / (c.tp + c.fp + c.tp[-1])).max()),
+    ),
+    "eer": _evaluation(lambda e: e.eer().rate, _on_curve(Curve.equal_error_rate)),
+    "brier_score": _evaluation(
+        lambda e: e.brier_score(), lambda p: (p.scores.double() - p.labels.double()).square().mean()
+    ),
+    "calibration_curve": _evaluation(lambda e: e.calibration_curve()[0], _expect_calibration),
+    "confidence_interval": _evaluation(
+        lambda e: e.confidence_interval().standard_error, reference.standard_error
+    ),
+    # The scores average 0.56 where 0.3 of the rows are positive.
+    "diagnose": _evaluation(
+        lambda e: "miscalibrated" in {finding.code for finding in e.diagnose()}, lambda p: True
+    ),
+    "to_dict": _evaluation(lambda e: e.to_dict()["roc_auc"], reference.roc_auc),
+}

@@ -1,0 +1,262 @@
+"""Every timed workload, with its target: the least ratio of the fastest peer's time to ours."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import torch
+
+from bench import questions as ask
+from bench.problems import binary, in_order, multiclass, padded, recast
+
+K, M = 1_000, 1_000_000
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    shape: tuple
+    question: ask.Question
+    make: Callable = binary  # (machine, *shape) -> Problem
+    target: float | None = None
+    max_seconds: float | None = None
+    peers: tuple | None = None  # None: all that offer the task
+    tolerance: float = 1e-11  # the reference rounds too
+    environment: dict = field(default_factory=dict)  # needs a process of its own
+
+    @property
+    def name(self):
+        return f"{self.title}, {' x '.join(map(abbreviate, self.shape))}"
+
+
+def abbreviate(count):
+    for unit, letter in [(M, "M"), (K, "k")]:
+        if count >= unit:
+            return f"{count / unit:g}{letter}"
+    return str(count)
+
+
+def _logits(values):
+    return values
+
+
+LOGITS = partial(binary, link=_logits)
+FLOAT64 = partial(binary, dtype=torch.float64)
+FLOAT16 = partial(binary, dtype=torch.float16)
+BFLOAT16 = partial(binary, dtype=torch.bfloat16)
+BFLOAT16_LOGITS = partial(LOGITS, dtype=torch.bfloat16)
+WEIGHTED = partial(binary, weights=torch.float32)
+INT64_LABELS = partial(recast, labels=torch.Tensor.long)
+TIES = partial(binary, link=lambda logits: logits.sigmoid().round(decimals=3))
+PAIRED = partial(binary, paired=True)
+CSV = partial(binary, file_format="csv")
+ON_HOST = partial(binary, on_host=True)
+
+
+def _groups(count):
+    """Unordered groups, as many as ``count`` at full scale."""
+
+    def make(machine, rows):
+        return binary(machine, rows, group_size=rows // machine.scaled(count, least=10))
+
+    return make
+
+
+def _batches(count):
+    return lambda machine, rows: binary(machine, rows, batch_size=rows // machine.scaled(count, 10))
+
+
+def cpu_targets():
+    n, imagenet = (10 * M,), (50 * K, K)
+    rare, even = partial(binary, positive=0.01), partial(INT64_LABELS, positive=0.5, link=_logits)
+    return [
+        Workload("roc_auc float32", n, ask.ROC_AUC, binary, 10),
+        Workload("roc_auc logits", n, ask.ROC_AUC, LOGITS, 10),
+        Workload("roc_auc 1% positive", n, ask.ROC_AUC, rare, 10),
+        Workload("roc_auc int64 labels", n, ask.ROC_AUC, INT64_LABELS, 10),
+        Workload("roc_auc logits int64 50% positive", n, ask.ROC_AUC, even, 10),
+        Workload("roc_auc float64", n, ask.ROC_AUC, FLOAT64, 8),
+        Workload("roc_auc heavy ties", n, ask.ROC_AUC, TIES, 8),
+        Workload("roc_auc float16", n, ask.ROC_AUC, FLOAT16, 20),
+        Workload("roc_auc bfloat16", n, ask.ROC_AUC, BFLOAT16, 20),
+        Workload("average_precision float32", n, ask.AVERAGE_PRECISION, binary, 8),
+        Workload("roc_auc weighted", n, ask.ROC_AUC, WEIGHTED, 5),
+        Workload("average_precision weighted", n, ask.AVERAGE_PRECISION, WEIGHTED, 5),
+        Workload("roc_curve", n, ask.ROC_CURVE, binary, 6),
+        Workload("precision_recall_curve", n, ask.PR_CURVE, binary, 6),
+        Workload("roc_auc float32", (100 * K,), ask.ROC_AUC, binary, 4),
+        Workload("roc_auc float32", (K,), ask.ROC_AUC, binary),
+        Workload("roc_auc vs scikit-learn", (K,), ask.ROC_AUC, binary, 40, peers=("scikit-learn",)),
+        Workload("one-vs-rest roc_auc", imagenet, ask.ONE_VS_REST, multiclass, 8),
+        Workload("one-vs-rest average_precision", imagenet, ask.AVERAGE_PRECISION, multiclass, 8),
+        Workload("one-vs-rest roc_auc", (M, 10), ask.ONE_VS_REST, multiclass, 5),
+        Workload("one-vs-one", (50 * K, 100), ask.ONE_VS_ONE, multiclass, 25),
+        Workload("multilabel roc_auc", (100 * K, 100), ask.ROC_AUC, binary, 5),
+        Workload("100k groups", n, ask.GROUPED, _groups(100 * K), 3),
+        Workload("1M groups", n, ask.GROUPED, _groups(M), 3),
+        Workload("10 groups", n, ask.GROUPED, _groups(10), 3),
+        Workload("evaluate + 6 questions", n, ask.RANK_ONCE, binary, 4, peers=("scors",)),
+        Workload("paired DeLong", (M,), ask.COMPARE, PAIRED, 15),
+        Workload("bootstrap 1k resamples", (100 * K,), ask.BOOTSTRAP, binary, 15),
+        Workload(
+            "bootstrap vs Poisson draws",
+            (100 * K,),
+            ask.BOOTSTRAP,
+            target=2,
+            peers=("rapidstats poisson",),
+        ),
+        Workload("Accumulator 1k batches", n, ask.STREAM, _batches(K), 8),
+        Workload("Accumulator 1k updates alone", (256 * K,), ask.UPDATES, _batches(K), 1),
+        Workload("command Parquet", n, ask.COMMAND, binary, 3),
+        Workload("command CSV", n, ask.COMMAND, CSV, 3),
+    ]
+
+
+def cuda_targets():
+    n = (100 * M,)
+    return [
+        Workload("roc_auc float32", n, ask.ROC_AUC, binary, 5, max_seconds=0.003),
+        Workload("roc_auc logits", n, ask.ROC_AUC, LOGITS, 5, max_seconds=0.003),
+        Workload("roc_auc int64 labels", n, ask.ROC_AUC, INT64_LABELS, 5, max_seconds=0.003),
+        Workload("roc_auc bfloat16", n, ask.ROC_AUC, BFLOAT16, 15),
+        Workload("roc_auc bfloat16 logits", n, ask.ROC_AUC, BFLOAT16_LOGITS, 15),
+        Workload("roc_auc float16", n, ask.ROC_AUC, FLOAT16, 15),
+        Workload("average_precision float32", n, ask.AVERAGE_PRECISION, binary, 4),
+        Workload("roc_auc weighted", n, ask.ROC_AUC, WEIGHTED, 2),
+        Workload("roc_auc float64", n, ask.ROC_AUC, FLOAT64, 2),
+        Workload("roc_curve", n, ask.ROC_CURVE, binary, 2),
+        Workload("1M groups", n, ask.GROUPED, _groups(M), 2),
+        Workload("one-vs-rest roc_auc", (50 * K, K), ask.ONE_VS_REST, multiclass, 15),
+        Workload("roc_auc float32", (10 * K,), ask.ROC_AUC, binary, 2),
+        Workload("roc_auc float32", (M,), ask.ROC_AUC, binary, 2),
+        Workload("roc_auc host input", n, ask.ROC_AUC, ON_HOST, 2),
+        Workload("Accumulator 1k batches", n, ask.STREAM, _batches(K), 3),
+        Workload("bootstrap 1k resamples", (M,), ask.BOOTSTRAP, binary, 20, peers=("gpuauc cpu",)),
+        # Last, because peers may run out of memory here.
+        Workload("one-vs-rest roc_auc", (M, K), ask.ONE_VS_REST, multiclass, 15),
+    ]
+
+
+def _series(tensor):
+    import pandas as pd
+
+    return pd.Series(tensor.cpu().numpy())
+
+
+def _words(labels):
+    return np.where(labels.cpu().numpy(), "spam", "ham")
+
+
+def _other_library(machine, rows):
+    """PyTorch on the host and CuPy on a GPU, where the other workloads use NumPy and PyTorch."""
+    if machine.has_gpu:
+        import cupy
+
+        return recast(machine, rows, labels=cupy.from_dlpack, scores=cupy.from_dlpack)
+    return binary(machine, rows, as_tensors=True)
+
+
+UNTUNED = {
+    "float32": binary,
+    "sorted": partial(in_order, descending=False),
+    "reversed": partial(in_order, descending=True),
+    "all equal": partial(binary, link=lambda logits: torch.full_like(logits, 0.5)),
+    "one positive in a million": partial(binary, positive=1e-6),
+    "saturated": partial(binary, link=lambda logits: (30 * logits).sigmoid()),
+    "int32 scores": partial(binary, link=lambda logits: 1e6 * logits, dtype=torch.int32),
+    "int64 ratings": partial(binary, link=lambda logits: 2 * logits, dtype=torch.int64),
+    "float64 logits": partial(LOGITS, dtype=torch.float64),
+    "bfloat16 logits": BFLOAT16_LOGITS,
+    "int64 labels": INT64_LABELS,
+    "float labels": partial(recast, labels=torch.Tensor.double),
+    "string labels": partial(recast, labels=_words, keywords={"pos_label": "spam"}, on_host=True),
+    "float64 weights": partial(binary, weights=torch.float64),
+    "float64 scores and weights": partial(FLOAT64, weights=torch.float64),
+    "mask": partial(padded, keyword="mask"),
+    "ignore_index": partial(padded, keyword="ignore_index"),
+    "strided": partial(recast, scores=lambda scores: torch.stack([1 - scores, scores], 1)[:, 1]),
+    "pandas": partial(recast, labels=_series, scores=_series, on_host=True),
+    "other array library": _other_library,
+}
+
+
+def _environments():
+    found = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
+    wide = " ".join(name for name in found if name.startswith(("AVX512", "X86_V4")))
+    pools = ["OMP_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS"]
+    return {
+        "one thread": dict.fromkeys(pools, "1"),
+        "no AVX-512": {"NPY_DISABLE_CPU_FEATURES": wide} if wide else {},
+    }
+
+
+def sweep(device, sizes):
+    """Input and interfaces that nothing was tuned to."""
+    workloads = []
+    for rows in sizes:
+        cases = [(f"roc_auc {name}", ask.ROC_AUC, make) for name, make in UNTUNED.items()]
+        cases += [
+            (f"average_precision {name}", ask.AVERAGE_PRECISION, UNTUNED[name])
+            for name in ["float32", "all equal", "one positive in a million", "float64 weights"]
+        ]
+        cases += [
+            ("roc_auc max_fpr", ask.PARTIAL, binary),
+            ("roc_curve", ask.ROC_CURVE, binary),
+            ("precision_recall_curve", ask.PR_CURVE, binary),
+            ("det_curve", ask.DET_CURVE, binary),
+            ("confusion_matrix_at_thresholds", ask.CONFUSION, binary),
+            ("grouped_roc_auc", ask.GROUPED, partial(binary, group_size=100)),
+            ("grouped_average_precision", ask.GROUPED_AP, partial(binary, group_size=100)),
+            ("confidence_interval", ask.INTERVAL, binary),
+            ("compare", ask.COMPARE, PAIRED),
+            *((f"Evaluation.{name}", each, binary) for name, each in ask.EVALUATION.items()),
+            ("Accumulator", ask.STREAM, binary),
+            ("Accumulator bfloat16", ask.STREAM, BFLOAT16),
+        ]
+        if device == "cpu":
+            cases += [("auc", ask.TRAPEZOID, binary), ("command", ask.COMMAND, binary)]
+        case = partial(Workload, shape=(rows,), target=2 if rows >= 100 * K else None)
+        workloads += [case(title, question=question, make=make) for title, question, make in cases]
+        workloads += [case("gpuauc.torchmetrics", question=ask.TORCHMETRICS, tolerance=1e-7)]
+        if device == "cpu":
+            workloads += [
+                case(f"roc_auc {name}", question=ask.ROC_AUC, environment=environment)
+                for name, environment in _environments().items()
+            ]
+    return workloads + _cliffs()
+
+
+def _cliffs():
+    """Matrices that could make the multi-class paths slow. The slowest peers would take minutes."""
+    case = partial(Workload, target=2, peers=("scors", "torcheval", "xgboost"))
+    shape, ovr = (50 * K, K), ask.ONE_VS_REST
+    return [
+        case("cliff: none", shape, ovr, multiclass),
+        case("cliff: bfloat16", shape, ovr, partial(multiclass, dtype=torch.bfloat16)),
+        case("cliff: softmax=True", shape, ovr, partial(multiclass, logits=True), tolerance=1e-6),
+        case("cliff: skewed classes", shape, ovr, partial(multiclass, skewed=True)),
+        case("cliff: many classes", (20 * K, 20 * K), ovr, multiclass),
+        case("cliff: one-vs-one", shape, ask.ONE_VS_ONE, multiclass),
+    ]
+
+
+def crossover(sizes):
+    """Host input on the GPU against the CPU: a ratio over 1 means that moving it pays."""
+    cases = [
+        ("roc_auc float32", ask.ROC_AUC, binary),
+        ("roc_auc float64", ask.ROC_AUC, FLOAT64),
+        ("roc_auc float16", ask.ROC_AUC, FLOAT16),
+        ("roc_auc weighted", ask.ROC_AUC, WEIGHTED),
+        ("average_precision float32", ask.AVERAGE_PRECISION, binary),
+        ("roc_curve", ask.ROC_CURVE, binary),
+    ]
+    case = partial(Workload, peers=("gpuauc cpu",))
+    return [
+        case(title, (rows,), question, partial(make, on_host=True))
+        for title, question, make in cases
+        for rows in sizes
+    ] + [
+        case("one-vs-rest", (rows // 100, 100), ask.ONE_VS_REST, partial(multiclass, on_host=True))
+        for rows in sizes
+    ]
