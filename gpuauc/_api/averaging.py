@@ -67,7 +67,8 @@ def score_matrix(
     if by_row:
         if matrix.weights is not None:
             weights = matrix.backend.to_host(matrix.weights).astype(np.float64)
-        weights = np.where(pos + neg > 0, weights, 0)
+        is_kept = pos + neg > 0
+        values, weights = np.where(is_kept, values, 0), np.where(is_kept, weights, 0)
     unit = "rows" if by_row else "columns"
     return average_values(values, weights, fallback, undefined, unit, reduce=average is not None)
 
@@ -93,16 +94,17 @@ def score_pairs(matrix: Matrix, average: str | None, undefined: str) -> float | 
 def average_values(
     values: Array, weights: Array, fallback: Undefined, undefined: str, unit: str, *, reduce: bool
 ) -> float | Array:
-    """Average NumPy ``values``, of which NaN are undefined and those of zero weight do not count."""
+    """Average NumPy ``values``. NaN is undefined, and a value of zero weight does not count."""
     counts = weights > 0
-    is_undefined = np.isnan(values) & counts
+    is_undefined = np.isnan(values)
     if undefined == "skip":
         counts &= ~is_undefined
-    elif is_undefined.any():
+    elif is_undefined.any() and counts.any():
         indices = np.flatnonzero(is_undefined).tolist()
+        outcome = fallback.outcome if counts[is_undefined].any() else "They have no weight"
         warn(
             f"{fallback.cause} in y_true for {len(indices)} of {len(values)} {unit} "
-            f'({listing(indices)}). {fallback.outcome}. undefined="skip" leaves them out.'
+            f'({listing(indices)}). {outcome}. undefined="skip" leaves them out.'
         )
         values = np.where(is_undefined, fallback.value, values)
     if not reduce:

@@ -179,13 +179,12 @@ def _align(batch: Batch, labels: Any, softmax: bool | None, pos_label: Any) -> s
             f"softmax=True is for multi-class input, but this is {task}. "
             "Leave it out: logits rank as their sigmoids do."
         )
-    is_implicit_pair = task == "multiclass" and labels is None and softmax is None
-    if is_implicit_pair and batch.scores.shape[1] == 2 and len(batch.labels):
-        if len(distinct_labels(batch)) <= 2:
-            raise ValueError(
-                f"y_true is binary but y_score has shape {batch.scores.shape}. "
-                "Pass the positive class's column, such as y_score[:, 1]."
-            )
+    is_pair = task == "multiclass" and batch.scores.shape[1] == 2 and len(batch.labels) > 0
+    if is_pair and labels is None and softmax is None and len(distinct_labels(batch)) <= 2:
+        raise ValueError(
+            f"y_true is binary but y_score has shape {batch.scores.shape}. "
+            "Pass the positive class's column, such as y_score[:, 1]."
+        )
     if task != "binary" and pos_label not in (None, 1):
         raise ValueError(f"pos_label is for binary input, but this is {task}. Leave it out.")
     return task

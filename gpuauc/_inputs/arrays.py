@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -49,13 +50,22 @@ class Argument:
     def _numbers(self) -> Array:
         if self.names is None:
             return self.data
-        if self.names.dtype.kind not in "biuf":
+        names = self.names
+        if names.dtype.kind in "biuf" and not (self.data == MISSING).any():
+            return names[self.data]
+        if names.dtype.kind not in "biuf" and not isinstance(last := names.item(-1), Number):
             raise TypeError(
-                f"{self.name} must hold numbers, but holds {self.names.tolist()[-1]!r}. "
+                f"{self.name} must hold numbers, but holds {last!r}. "
                 "Convert it, or check the order of the arguments: labels come first."
             )
-        is_complete = not (self.data == MISSING).any()
-        return (self.names if is_complete else np.append(self.names, np.nan))[self.data]
+        floats = names.astype(np.float64)  # for decimals, and for NaN to mark what is missing
+        if (merges := floats[1:] == floats[:-1]).any():
+            low, high = names[merges.argmax() :][:2].tolist()
+            raise ValueError(
+                f"{self.name} holds {low!r} and {high!r}, which float64 cannot tell apart. "
+                "Pass integers with no missing values, or round to floats yourself."
+            )
+        return np.append(floats, np.nan)[self.data]
 
     def _checked(self, data: Array) -> Array:
         if data.dtype not in FORMAT_OF_DTYPE:
@@ -69,7 +79,7 @@ class Argument:
 def read_argument(name: str, value: Any, *, to_host: bool) -> Argument:
     """Host data becomes NumPy's, in native byte order; GPU data too if ``to_host``."""
     if type(value) is np.ndarray and value.dtype in FORMAT_OF_DTYPE and value.ndim:
-        return Argument(name, value)
+        return Argument(name, _with_plain_bools(value))
     visible = None
     if belongs_to(value, "numpy.ma", "MaskedArray"):
         value, visible = value.data, ~value.mask if value.mask.any() else None
@@ -92,6 +102,15 @@ def read_argument(name: str, value: Any, *, to_host: bool) -> Argument:
         ) from error
     if categories:
         return Argument(name, categories.codes, names=categories.names, visible=visible)
-    if isinstance(data, np.ndarray) and not data.dtype.isnative:
-        data = data.astype(data.dtype.newbyteorder())
+    if isinstance(data, np.ndarray):
+        data = _with_plain_bools(
+            data if data.dtype.isnative else data.astype(data.dtype.newbyteorder())
+        )
     return Argument(name, data, is_bfloat16, visible=visible)
+
+
+def _with_plain_bools(data: Array) -> Array:
+    """The backends read a bool's byte, and NumPy lets True be any: Pillow's images use 255."""
+    if data.dtype.kind == "b" and np.maximum.reduce(data.view(np.uint8), None, initial=0) > 1:
+        return data.view(np.uint8) != 0
+    return data

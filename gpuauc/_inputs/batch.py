@@ -90,7 +90,7 @@ class Batch:
             self._combine_masks(self.per_label)
 
     def per_label(self, name: str, array: Array) -> Array:
-        """Flatten an array as the labels were. An axis of length 1 stretches, as [batch, 1] does."""
+        """Flatten an array as the labels were. An axis of length 1 stretches: [batch, 1]."""
         if array.shape != self.shape and column_shape(array.shape) != column_shape(self.shape):
             stretches = 1 < array.ndim == len(self.shape) and all(
                 length in (1, wanted)

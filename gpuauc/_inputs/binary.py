@@ -83,12 +83,11 @@ def _roles_after_a_look(batch: Batch, pos_label: Any, rule: LabelRule) -> Array:
         pos_label = found[-1]
     elif pos_label is None:
         if not ({*found} <= {0, 1} or {*found} <= {-1, 1}):
-            raise ValueError(
-                f"y_true holds {listing(found)}, so the positive class is unclear. "
-                "Name it with pos_label=, or use labels in {0, 1} or {-1, 1}."
-            )
+            raise _unclear_positive(batch, found)
         pos_label = 1
     elif len(found) == 2 and pos_label not in found and not takes_any:
+        if batch.labels.ndim == 2:
+            raise _unclear_positive(batch, found)
         raise ValueError(
             f"pos_label={pos_label!r} is not a valid label: y_true holds {listing(found)}. "
             "Pass one of those."
@@ -108,7 +107,8 @@ def _roles_after_a_look(batch: Batch, pos_label: Any, rule: LabelRule) -> Array:
 def distinct_labels(batch: Batch) -> list[Any]:
     """The kept rows' sorted label codes. Two are found in two passes; only more take a sort."""
     labels, kept = batch.labels.reshape(-1), batch.kept().reshape(-1)
-    unseen, codes = kept, []
+    unseen = kept
+    codes: list[Any] = []
     for _ in range(3):
         index = int(unseen.argmax())
         if not unseen[index]:
@@ -116,6 +116,14 @@ def distinct_labels(batch: Batch) -> list[Any]:
         codes.append(labels[index].item())
         unseen = unseen & (labels != codes[-1])
     return list(batch.backend.to_host(batch.backend.xp.unique(labels[kept])).tolist())
+
+
+def _unclear_positive(batch: Batch, found: list[Any]) -> ValueError:
+    fix = "Name it with pos_label=, or use" if batch.labels.ndim == 1 else "An indicator matrix has"
+    return ValueError(
+        f"y_true holds {listing(found)}, so the positive class is unclear. "
+        f"{fix} labels in {{0, 1}} or {{-1, 1}}."
+    )
 
 
 def _too_many_labels(batch: Batch, rule: LabelRule) -> ValueError:

@@ -74,4 +74,5 @@ def _in_sorted_order(codes: Array, names: list[Any]) -> Categories:
 
 
 def _is_missing(name: Any) -> bool:
-    return name is None or (name == name) is not True and (name == name) is not np.True_
+    is_itself = name == name  # False for NaN, and not even a bool for pandas.NA
+    return name is None or (is_itself is not True and is_itself is not np.True_)

@@ -60,6 +60,7 @@ def with_classes(
 
 def check_probabilities(matrix: Matrix, score_name: str) -> None:
     backend = matrix.backend
+    assert matrix.classes is not None
     sums = backend.row_sums(matrix.scores, matrix.format)
     is_fine = abs(sums - 1) <= SUM_TOLERANCE
     if is_fine.all() or not (is_bad := backend.to_host(~is_fine & (matrix.classes >= 0))).any():

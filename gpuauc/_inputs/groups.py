@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from gpuauc._inputs.faults import is_whole, located
 MAX_SEGMENTS = 1 << 31
 
 
-class Numbering(NamedTuple):
+@dataclass(slots=True)
+class Numbering:
     """Each row's number in [0, count), in the order of the keys. Some numbers may be unused."""
 
     numbers: Array
@@ -78,4 +80,4 @@ def read_groups(batch: Batch, groups: Any, name: str, *, dense: bool) -> Numberi
             )
         if names is None:
             keys = xp.where(is_key, keys, 0).astype(np.int64)
-    return number_keys(backend, keys, dense=dense)._replace(names=names)
+    return replace(number_keys(backend, keys, dense=dense), names=names)

@@ -46,7 +46,10 @@ def unwrap(value: Any, *, to_host: bool) -> tuple[Array, bool]:
         is_bfloat16 = value.dtype is torch.bfloat16
         value = value.view(torch.int16) if is_bfloat16 else value
         return (value if stays else value.numpy(force=True)), is_bfloat16
-    if not stays:
+    if isinstance(value, list | tuple):
+        array = np.asarray(value)  # beside strings, NumPy would turn NaN into the word "nan"
+        value = np.array(value, object) if array.dtype.kind in "SU" else array
+    elif not stays:
         value = value.get() if belongs_to(value, "cupy", "ndarray") else np.asarray(value)
     if value.dtype.name.startswith("float8"):
         value = value.astype("bfloat16")
