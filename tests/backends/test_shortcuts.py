@@ -1,0 +1,72 @@
+"""Each shortcut of ``gpuauc._backends.protocol`` against the general tally."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+from gpuauc._backends.data import DROPPED, SUSPECT, SuspectRowsError
+from tests.arrays import to_numpy
+from tests.backends.rows import random_roles, rows_of, stored
+from tests.strategies import SCORE_DTYPES, binary_samples, generators, multiclass_samples
+
+
+def steps(tp, fp):
+    """All that an area depends on: the counts around each entry with positives, and the totals."""
+    points = [(0, 0), *zip(to_numpy(tp).tolist(), to_numpy(fp).tolist(), strict=True)]
+    return [(a, b) for a, b in itertools.pairwise(points) if b[0] > a[0]], points[-1]
+
+
+def empty_histogram(backend):
+    return backend.xp.zeros((2, 1 << 16), np.int64)
+
+
+@given(binary_samples(SCORE_DTYPES), generators)
+def test_count_pairs(backend, sample, rng):
+    rows = rows_of(backend, random_roles(rng, sample.labels), sample.scores)
+    tally = backend.tally(rows)
+    rises, (pos, neg) = steps(tally.tp, tally.fp)
+    twice_u = sum((tp - tp0) * (2 * neg - fp - fp0) for (tp0, fp0), (tp, fp) in rises)
+    assert backend.count_pairs(rows) == (twice_u, pos, neg)
+
+
+@given(binary_samples(["float16", "bfloat16", "int8", "int16", "uint16", "bool"]), generators)
+def test_histogram_in_two_batches(backend, sample, rng):
+    roles, counts = random_roles(rng, sample.labels), empty_histogram(backend)
+    cut = rng.integers(1, len(roles))
+    for batch in (slice(cut), slice(cut, None)):
+        backend.add_to_histogram(rows_of(backend, roles[batch], sample.scores[batch]), counts)
+    rows = rows_of(backend, roles, sample.scores)
+    counted, general = backend.histogram_tally(counts, rows.format), backend.tally(rows, keys=True)
+    for field in ("tp", "fp", "keys", "starts", "segments"):
+        np.testing.assert_array_equal(
+            to_numpy(getattr(counted, field)), to_numpy(getattr(general, field)), strict=True
+        )
+
+
+@given(multiclass_samples(SCORE_DTYPES), generators)
+def test_tally_columns(backend, sample, rng):
+    own_column, matrix = sample.labels.astype(np.int32), sample.scores[:, :-1]
+    own_column[1:][rng.random(len(own_column) - 1) < rng.choice([0, 0.4])] = -1
+    tally = backend.tally_columns(*stored(backend, matrix), backend.asarray(own_column))
+    assert to_numpy(tally.segments).tolist() == list(range(matrix.shape[1]))
+    for column, (start, stop) in enumerate(itertools.pairwise(to_numpy(tally.starts).tolist())):
+        roles = np.where(own_column < 0, DROPPED, own_column == column).astype(np.uint8)
+        general = backend.tally(rows_of(backend, roles, matrix[:, column]))
+        assert steps(tally.tp[start:stop], tally.fp[start:stop]) == steps(general.tp, general.fp)
+
+
+@pytest.mark.parametrize("primitive", ["tally", "count_pairs", "histogram"])
+@pytest.mark.parametrize(("role", "score"), [(SUSPECT, 0.5), (0, np.nan), (1, -np.nan)])
+def test_a_suspect_row_raises(primitive, role, score, backend):
+    roles, scores = np.arange(50, dtype=np.uint8) % 2, np.arange(50, dtype=np.float16)
+    roles[33], scores[33] = role, score
+
+    def histogram(rows):
+        counts = empty_histogram(backend)
+        backend.add_to_histogram(rows, counts)
+        backend.histogram_tally(counts, rows.format)
+
+    with pytest.raises(SuspectRowsError):
+        getattr(backend, primitive, histogram)(rows_of(backend, roles, scores))
