@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import importlib
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu import CPU
 from gpuauc._backends.protocol import Backend
+
+_MOST_BYTES_PER_CELL = 128  # input, scratch and results
 
 
 class Origin(NamedTuple):
@@ -37,9 +41,9 @@ def gpu_status() -> GpuStatus:
         ``usable``, and a ``description`` that names the card or says what to install.
     """
     try:
-        from gpuauc._backends import cuda
-
-        return GpuStatus(True, cuda.probe(cuda.current_device()))
+        cuda = _cuda()
+        cuda.backend(cuda.current_device(), HOST.library)
+        return GpuStatus(True, cuda.describe(cuda.current_device()))
     except Exception as error:  # CuPy's failures share no narrower base
         return GpuStatus(False, _explain(error))
 
@@ -49,29 +53,39 @@ def select_backend(device: object, origin: Origin = HOST, cells: int = 0) -> Bac
     name = str(device)  # a torch.device too
     if name == "cpu":
         return CPU
-    if name == "auto":
-        wants_gpu = origin.gpu is not None or cells >= tuning.GPU_AUTO_CELLS
-        if not wants_gpu or not _has_gpu():
-            return CPU
-        name = "cuda"
-    if name != "cuda" and not re.fullmatch(r"cuda:\d+", name):
+    if name == "auto" and origin.gpu is None:
+        return _roomy_gpu(cells) if cells >= tuning.GPU_AUTO_CELLS and _has_gpu() else CPU
+    if name not in ("auto", "cuda") and not re.fullmatch(r"cuda:\d+", name):
         raise ValueError(f'device must be "auto", "cpu", "cuda" or "cuda:N", not {device!r}.')
-    number = origin.gpu if name == "cuda" else int(name.removeprefix("cuda:"))
+    number = int(name.removeprefix("cuda:")) if ":" in name else origin.gpu
     try:
-        from gpuauc._backends import cuda
-
-        return cuda.backend(cuda.current_device() if number is None else number, origin.library)
+        cuda = _cuda()
+        gpu: Backend = cuda.backend(
+            cuda.current_device() if number is None else number, origin.library
+        )
     except MemoryError:
         raise
     except Exception as error:
-        if device == "auto" and origin.gpu is None:  # CUDA does not survive a fork
-            return CPU
         raise RuntimeError(f"device={device!r} cannot be used. {_explain(error)}") from error
+    return gpu
+
+
+@functools.cache
+def _cuda() -> Any:
+    return importlib.import_module("gpuauc._backends.cuda")
 
 
 @functools.cache
 def _has_gpu() -> bool:
     return gpu_status().usable
+
+
+def _roomy_gpu(cells: int) -> Backend:
+    """The current GPU if any method is sure to fit there, or else the CPU."""
+    with contextlib.suppress(RuntimeError, MemoryError):  # CUDA does not survive a fork
+        if _cuda().free_bytes() >= _MOST_BYTES_PER_CELL * cells:
+            return select_backend("cuda")
+    return CPU
 
 
 def _explain(error: Exception) -> str:

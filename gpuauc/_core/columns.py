@@ -99,7 +99,7 @@ def column_areas(matrix: Matrix, metric: Metric) -> Areas:
             return np.array(area_of_rows(strip.pooled(), metric))[:, np.newaxis]
         else:
             tally = rank(strip.cells(segmented=True))
-        table = backend.to_host(backend.xp.stack(metric(tally)))
+        table = backend.to_host(backend.xp.stack([*metric(tally)]))
         if len(tally.segments) == strip.scores.shape[1]:
             return table
         padded = np.tile([[np.nan], [0], [0]], strip.scores.shape[1])

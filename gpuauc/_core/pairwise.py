@@ -27,7 +27,8 @@ def pairwise_aucs(matrix: Matrix) -> tuple[Array, Array]:
         sizes = xp.diff(class_starts)
     else:
         wide = backend.widen(weights, FORMAT_OF_DTYPE[weights.dtype])
-        sizes = backend.segment_sums(wide, class_starts)
+        with np.errstate(over="ignore"):  # ranking will refuse such weights
+            sizes = backend.segment_sums(wide, class_starts)
         shares = wide / sizes[classes]
         divisors = backend.segment_sums(shares, class_starts)
 

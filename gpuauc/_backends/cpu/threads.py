@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from gpuauc._backends import tuning
@@ -56,8 +57,12 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
             results[index] = function(items[index])
 
     try:
-        for worker in [_pool().submit(work) for _ in range(threads)]:
+        workers: list[Future[None]] = []
+        with contextlib.suppress(RuntimeError):  # no threads to be had, as at interpreter exit
+            workers.extend(_pool().submit(work) for _ in range(threads))
+        for worker in workers:
             worker.result()
+        work()
     finally:  # after an error or Ctrl-C, leave the workers nothing to start
         for _ in iter(claim, None):
             pass

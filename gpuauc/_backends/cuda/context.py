@@ -1,0 +1,112 @@
+"""Work on the caller's device, in the caller's stream and out of the caller's memory pool."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import cupy
+
+
+class DeviceContext:
+    """A reentrant, thread-safe context for one GPU and the library that the input came from."""
+
+    def __init__(self, number: int, library: str) -> None:
+        self.number, self.library = number, library
+        self.name = f"cuda:{number}"
+
+    def __enter__(self) -> None:
+        stack = _entered.stack
+        if stack and stack[-1][0] is self:
+            stack.append((self, []))
+            return
+        undo: list[Callable[[], object]] = []
+        try:
+            self._switch(undo)
+        except BaseException:
+            _unwind(undo)
+            raise
+        stack.append((self, undo))
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        _unwind(_entered.stack.pop()[1])
+        if isinstance(error, MemoryError) and not _entered.stack:
+            raise MemoryError(
+                f"{self.name}: {str(error).rstrip('.')}. Ranking takes 8 to 60 bytes a row beside "
+                'the input. Free GPU memory, or pass device="cpu".'
+            ) from None
+
+    def _switch(self, undo: list[Callable[[], object]]) -> None:
+        runtime = cupy.cuda.runtime
+        if (previous := runtime.getDevice()) != self.number:
+            runtime.setDevice(self.number)
+            undo.append(lambda: runtime.setDevice(previous))
+        if self.library == "cupy":
+            return
+
+        # One library's pool cannot use another's free blocks, and a model usually fills the card.
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.cuda.is_initialized():
+            stream = cupy.cuda.get_current_stream()
+            if (pointer := torch.cuda.current_stream(self.number).cuda_stream) != stream.ptr:
+                cupy.cuda.Stream.from_external(_StreamHandle(pointer)).use()
+                undo.append(stream.use)
+            allocate = _torch_allocator(self.number)
+        else:
+            pool = _own_pool(self.number)
+            undo.append(pool.free_all_blocks)
+            allocate = pool.malloc
+        using = cupy.cuda.using_allocator(allocate)
+        using.__enter__()
+        undo.append(lambda: using.__exit__(None, None, None))
+
+
+def out_of_memory(size: int) -> MemoryError:
+    return MemoryError(f"Out of memory allocating {size:,} bytes")
+
+
+def borrow(tensor: Any, size: int, number: int) -> Any:
+    """A CuPy pointer to a PyTorch tensor's memory, which keeps the tensor alive."""
+    memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), size, tensor, number)
+    return cupy.cuda.MemoryPointer(memory, 0)
+
+
+@functools.cache
+def _torch_allocator(number: int) -> Callable[[int], Any]:
+    torch = sys.modules["torch"]
+    device = torch.device("cuda", number)
+
+    def allocate(size: int) -> Any:
+        try:
+            return borrow(torch.empty(size, dtype=torch.uint8, device=device), size, number)
+        except torch.cuda.OutOfMemoryError:
+            raise out_of_memory(size) from None
+
+    return allocate
+
+
+@functools.cache
+def _own_pool(number: int) -> Any:
+    """Apart from CuPy's default pool, so that emptying it does not disturb the user's cache."""
+    return cupy.cuda.MemoryPool()
+
+
+def _unwind(undo: list[Callable[[], object]]) -> None:
+    for step in reversed(undo):
+        step()
+
+
+class _StreamHandle(int):
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, int(self)
+
+
+class _Entered(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[tuple[DeviceContext, list[Callable[[], object]]]] = []
+
+
+_entered = _Entered()

@@ -1,0 +1,91 @@
+"""Compile the kernels in ``kernels/`` on first use, and launch them."""
+
+from __future__ import annotations
+
+import functools
+from importlib import resources
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpuauc._backends.formats import Array, ScoreFormat
+
+THREADS = 256  # as in common.cuh
+
+
+class Kernel:
+    """Call it with a number of blocks and its arguments. A Python int goes as an ``i64``."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def __call__(
+        self, blocks: int, *arguments: Any, threads: int = THREADS, shared: int = 0
+    ) -> None:
+        if shared:  # always the most, or one thread could lower it under another's launch
+            self._function.max_dynamic_shared_size_bytes = card().shared_bytes
+        if blocks:
+            self._function((blocks,), (threads,), arguments, shared_mem=shared)
+
+
+@functools.cache
+def kernel(file: str, name: str, format: ScoreFormat | None = None, **defines: object) -> Kernel:
+    """A kernel from ``kernels/<file>.cu``, specialised by a score format and ``#define``s."""
+    if format is not None:
+        defines |= {
+            "KEY": c_type(format.key_dtype),
+            "ZERO_KEY": f"Key({format.zero_key}ull)",
+            "INFINITY_BITS": f"Key({format.infinity or 0}ull)",
+        }
+    folder = resources.files(__package__) / "kernels"
+    lines = [
+        f"#define {key} {+value if isinstance(value, bool) else value}"
+        for key, value in defines.items()
+    ]
+    lines += [(folder / source).read_text("utf-8") for source in ("common.cuh", f"{file}.cu")]
+    module = cupy.RawModule(code="\n".join(lines), options=("--std=c++17",))
+    return Kernel(module.get_function(name))
+
+
+class Card:
+    def __init__(self, number: int) -> None:
+        attributes = cupy.cuda.Device(number).attributes
+        self.multiprocessors: int = attributes["MultiProcessorCount"]
+        self.shared_bytes: int = attributes["MaxSharedMemoryPerBlockOptin"]
+
+
+_card = functools.cache(Card)
+
+
+def card() -> Card:
+    """The limits of the current device."""
+    return _card(cupy.cuda.runtime.getDevice())
+
+
+def blocks_for(items: int, per_block: int = THREADS) -> int:
+    return -(-items // per_block)
+
+
+def c_type(dtype: np.dtype[Any]) -> str:
+    return "double" if dtype == np.float64 else f"{dtype.kind}{8 * dtype.itemsize}"
+
+
+def strides(array: Array) -> list[int]:
+    """In elements."""
+    return [stride // array.itemsize for stride in array.strides]
+
+
+def contiguous(array: Array | None) -> Array | None:
+    return array if array is None or array.flags.c_contiguous else cupy.ascontiguousarray(array)
+
+
+def struct(*fields: Array | int | None, dtype: Any = np.int64) -> Array:
+    """A C struct of 64-bit fields, to pass by value. The caller keeps its arrays alive."""
+    values = [field.data.ptr if isinstance(field, cupy.ndarray) else field or 0 for field in fields]
+    return np.array(values, dtype).view(_struct_dtype(len(fields)))
+
+
+@functools.cache
+def _struct_dtype(size: int) -> np.dtype[Any]:
+    return np.dtype([("fields", np.int64, (size,))])

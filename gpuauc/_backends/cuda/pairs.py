@@ -1,0 +1,47 @@
+"""Count ordered pairs with no tally."""
+
+from __future__ import annotations
+
+import cupy
+import numpy as np
+
+from gpuauc._backends import tuning
+from gpuauc._backends.cuda.launch import THREADS, blocks_for, c_type, contiguous, kernel, strides
+from gpuauc._backends.cuda.sorting import sorted_words
+from gpuauc._backends.data import PairCount, Rows, SuspectRowsError
+from gpuauc._backends.layout import whole_row_layout
+
+MAX_ROWS = 6_000_000_000  # the sum of that many positions still fits 64 bits
+
+
+def count_pairs(rows: Rows) -> PairCount:
+    size = len(rows.scores)
+    if size <= tuning.GPU_ALL_PAIRS_ROWS:
+        return _compare_all_pairs(rows)
+    if size > MAX_ROWS:
+        raise ValueError(f'A GPU sorts at most {MAX_ROWS:,} rows, not {size:,}. Pass device="cpu".')
+    layout = whole_row_layout(rows)
+    assert layout is not None
+    words = sorted_words(rows, layout)
+    survey = kernel("pairs", "survey", WORD=c_type(layout.dtype))
+    totals = cupy.zeros(3, np.uint64)
+    for part, rows_before in zip(words.parts, (0, words.front), strict=True):
+        survey(blocks_for(len(part), 32 * THREADS), part, len(part), rows_before, totals)
+    position_sum, tied_pairs, pos = totals.get().tolist()
+    return PairCount.from_positions(position_sum, tied_pairs, pos, words.front + words.back)
+
+
+def _compare_all_pairs(rows: Rows) -> PairCount:
+    scores, totals = rows.scores, cupy.zeros(4, np.uint64)
+    kernel("all_pairs", "compare_all_pairs", rows.format)(
+        blocks_for(len(scores)) ** 2,
+        scores,
+        *strides(scores),
+        contiguous(rows.roles),
+        len(scores),
+        totals,
+    )
+    twice_u, pos, neg, is_suspect = totals.get().tolist()
+    if is_suspect:
+        raise SuspectRowsError
+    return PairCount(twice_u, pos, neg)

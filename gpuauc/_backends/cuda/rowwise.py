@@ -1,0 +1,79 @@
+"""Passes that look at one row at a time: roles, keys, widening and row sums."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpuauc._backends.cuda.launch import (
+    THREADS,
+    Kernel,
+    blocks_for,
+    c_type,
+    contiguous,
+    kernel,
+    strides,
+)
+from gpuauc._backends.formats import FLOAT32, FORMAT_OF_DTYPE, Array, ScoreFormat
+
+
+def assign_roles(
+    labels: Array,
+    positive: float | None,
+    negative: float | None,
+    ignored: float | None,
+    keep: Array | None,
+    weights: Array | None,
+) -> Array:
+    weight_format = FLOAT32 if weights is None else FORMAT_OF_DTYPE[weights.dtype]
+    launch, constants = _roles_kernel(labels.dtype, weight_format, positive, negative, ignored)
+    roles = cupy.empty(labels.shape, np.uint8)
+    arrays = map(contiguous, (labels, keep, weights))
+    launch(blocks_for(labels.size, 4 * THREADS), *arrays, labels.size, *constants, roles)
+    return roles
+
+
+@functools.lru_cache
+def _roles_kernel(
+    dtype: np.dtype[Any], weight_format: ScoreFormat, *labels: float | None
+) -> tuple[Kernel, tuple[Any, ...]]:
+    bits, weight_bits = np.dtype(f"u{dtype.itemsize}"), weight_format.key_dtype
+    patterns = np.array([label or 0 for label in labels], dtype).view(bits)
+    wanted = sum(1 << place for place, label in enumerate(labels) if label is not None)
+    sign = bits.type(FORMAT_OF_DTYPE[dtype].sign_bit if dtype.kind == "f" else 0)
+    launch = kernel("roles", "assign_roles", LABEL=c_type(bits), WEIGHT=c_type(weight_bits))
+    return launch, (*patterns, wanted, sign, weight_bits.type(weight_format.infinity))
+
+
+def keys(scores: Array, format: ScoreFormat) -> Array:
+    return _map_scores("make_keys", scores, format, format.key_dtype)
+
+
+def widen(scores: Array, format: ScoreFormat) -> Array:
+    return _map_scores("widen", scores, format, np.float64)
+
+
+def row_sums(matrix: Array, format: ScoreFormat) -> Array:
+    (height, width), (row_stride, column_stride) = matrix.shape, strides(matrix)
+    team = 1 if abs(row_stride) < abs(column_stride) else min(32, 1 << (width // 8).bit_length())
+    sums = cupy.empty(height, np.float64)
+    _scores_kernel("row_sums", format)(
+        blocks_for(height * team), matrix, height, width, row_stride, column_stride, team, sums
+    )
+    return sums
+
+
+def _map_scores(name: str, scores: Array, format: ScoreFormat, dtype: Any) -> Array:
+    result = cupy.empty(scores.shape, dtype)
+    _scores_kernel(name, format)(blocks_for(scores.size), contiguous(scores), scores.size, result)
+    return result
+
+
+def _scores_kernel(name: str, format: ScoreFormat) -> Kernel:
+    if format.infinity is None:
+        return kernel("scores", name, format, NUMBER=c_type(format.storage))
+    mantissa_bits = (format.infinity & -format.infinity).bit_length() - 1
+    return kernel("scores", name, format, MANTISSA_BITS=mantissa_bits)

@@ -1,0 +1,57 @@
+"""Sums within segments, in a fixed order."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpuauc._backends import tuning
+from gpuauc._backends.cuda.launch import blocks_for, c_type, contiguous, kernel, struct
+from gpuauc._backends.cuda.tracing import trace
+from gpuauc._backends.data import Height, HeightSums, Tally
+from gpuauc._backends.formats import Array
+
+_MAX_PARAMETERS = 8  # as in sums.cu
+_MAX_CHUNKS = 1 << 14  # one warp may have to add them all
+
+
+def segment_sums(values: Array, starts: Array) -> Array:
+    table = cupy.empty(len(starts) - 1, values.dtype)
+    _sum(values, None, starts, table, ())
+    return table
+
+
+def sum_heights(
+    tally: Tally, height: Height, *parameters: float, exact: bool = False
+) -> HeightSums:
+    table = cupy.empty((4, len(tally.starts) - 1), np.int64 if exact else np.float64)
+    code = trace(height, len(parameters))
+    _sum(
+        tally.tp, tally.fp, tally.starts, table, parameters, HEIGHT=code, WEIGHTED=tally.is_weighted
+    )
+    return HeightSums(table[0], table[1], table[2], table[3])
+
+
+def _sum(
+    first: Array,
+    second: Array | None,
+    starts: Array,
+    table: Array,
+    parameters: tuple[float, ...],
+    **defines: Any,
+) -> None:
+    total = "double" if table.dtype.kind == "f" else "u64"
+    defines |= {"STORED": c_type(first.dtype), "VALUE": c_type(table.dtype), "TOTAL": total}
+    chunk = max(tuning.GPU_CHUNK, len(first) // _MAX_CHUNKS)
+    chunks, segments = len(first) // chunk, len(starts) - 1
+    arguments = (
+        *map(contiguous, (first, second, starts)),
+        segments,
+        chunk,
+        struct(*parameters, *[0] * (_MAX_PARAMETERS - len(parameters)), dtype=table.dtype),
+        cupy.empty(2 * chunks, table.dtype),
+    )
+    kernel("sums", "sum_chunks", **defines)(blocks_for(32 * chunks), *arguments)
+    kernel("sums", "sum_segments", **defines)(blocks_for(32 * segments), *arguments, table)
