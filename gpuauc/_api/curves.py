@@ -166,15 +166,16 @@ def auc(x: Any, y: Any, *, device: str = "auto") -> float:
     """
     backend = select_backend(device, origin_of(x))
     with backend:
-        x, y = (
-            backend.widen(*read_argument(name, value, to_host=backend.xp is np).as_scores(backend))
-            for name, value in (("x", x), ("y", y))
-        )
+        axes = [read_argument(*named, to_host=backend.xp is np) for named in (("x", x), ("y", y))]
+        x, y = (backend.widen(*axis.as_scores(backend)) for axis in axes)
         if len(column_shape(x.shape)) != 1 or column_shape(x.shape) != column_shape(y.shape):
             raise mismatch("x", x.shape, "y", y.shape, " Pass two 1-D arrays of one length.")
+        x, y = x.reshape(-1), y.reshape(-1)
+        if masks := [axis.visible.reshape(-1) for axis in axes if axis.visible is not None]:
+            is_visible = backend.asarray(np.all(masks, axis=0))
+            x, y = x[is_visible], y[is_visible]
         if len(x) < 2:
             raise ValueError(f"At least 2 points are needed for an area, but x has {len(x)}.")
-        x, y = x.reshape(-1), y.reshape(-1)
         steps = x[1:] - x[:-1]
         if (steps < 0).any() and not (steps <= 0).all():
             raise ValueError("x is neither increasing nor decreasing. Sort the points by x.")

@@ -63,7 +63,7 @@ class Argument:
             low, high = names[merges.argmax() :][:2].tolist()
             raise ValueError(
                 f"{self.name} holds {low!r} and {high!r}, which float64 cannot tell apart. "
-                "Pass integers with no missing values, or round to floats yourself."
+                "Pass an int64 or uint64 array with no missing values, or round them yourself."
             )
         return np.append(floats, np.nan)[self.data]
 

@@ -107,7 +107,8 @@ class Batch:
         self.shape = shape = self.labels.shape
         if self.scores.ndim != 2 or shape not in (self.scores.shape, self.scores.shape[:1]):
             hint = " Reshape [batch, tokens, classes] to [batch * tokens, classes]."
-            hint *= self.scores.ndim > 2
+            if self.scores.ndim <= 2:
+                hint = " Pass one score for each cell of y_true." * (len(shape) == 2)
             raise mismatch("y_true", shape, self.score_name, self.scores.shape, hint)
 
         def per_row(name: str, array: Array) -> Array:

@@ -69,8 +69,9 @@ def _in_sorted_order(codes: Array, names: list[Any]) -> Categories:
     new_codes = np.full(len(names) + 1, MISSING, np.int32)  # the spare one, for MISSING itself
     new_codes[present] = np.arange(len(present))
     names = [names[code] for code in present]
-    is_mixed = bool(names) and isinstance(names[0], str) != isinstance(names[-1], str)
-    return Categories(new_codes[codes], np.array(names, object if is_mixed else None))
+    typed = np.array(names)
+    is_faithful = typed.tolist() == names
+    return Categories(new_codes[codes], typed if is_faithful else np.array(names, object))
 
 
 def _is_missing(name: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -47,14 +48,20 @@ def unwrap(value: Any, *, to_host: bool) -> tuple[Array, bool]:
         value = value.view(torch.int16) if is_bfloat16 else value
         return (value if stays else value.numpy(force=True)), is_bfloat16
     if isinstance(value, list | tuple):
-        array = np.asarray(value)  # beside strings, NumPy would turn NaN into the word "nan"
-        value = np.array(value, object) if array.dtype.kind in "SU" else array
+        value = _read_sequence(value)
     elif not stays:
         value = value.get() if belongs_to(value, "cupy", "ndarray") else np.asarray(value)
     if value.dtype.name.startswith("float8"):
         value = value.astype("bfloat16")
     is_bfloat16 = value.dtype.name == "bfloat16"
     return (value.view(np.int16) if is_bfloat16 else value), is_bfloat16
+
+
+def _read_sequence(items: Sequence[Any]) -> Array:
+    """As objects where one dtype may change an item: NaN into "nan", a large int into a float."""
+    array = np.asarray(items)
+    may_round = array.dtype == np.float64 and ((abs(array) >= 2**53) & (abs(array) <= 2**64)).any()
+    return np.array(items, object) if may_round or array.dtype.kind in "SU" else array
 
 
 def export(array: Array, origin: Origin) -> Any:

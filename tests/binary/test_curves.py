@@ -98,6 +98,11 @@ def test_auc_is_the_trapezoidal_rule(x, y, area, to_device):
     assert value == area
 
 
+def test_auc_leaves_out_masked_points(device):
+    x, y = np.ma.masked_equal([0, 9, 1, 2], 9), np.ma.masked_invalid([1, 1, np.nan, 1])
+    assert gpuauc.auc(x, y, device=device) == 2
+
+
 @pytest.mark.parametrize(
     ("x", "y", "mentions"),
     [

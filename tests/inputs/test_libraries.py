@@ -123,6 +123,15 @@ def test_a_dropped_null_does_not_round_large_integers(make, device):
     assert result.groups.tolist() == [2**53, 2**53 + 1]
 
 
+def test_a_list_of_64_bit_hashes_is_not_rounded(device):
+    hashes = [5, 2**63 + 1, 2**63 + 2]  # NumPy alone would make these floats
+    result = gpuauc.grouped_roc_auc([0, 0, 1], [1, 2, 3], hashes, device=device)
+    assert result.groups.tolist() == hashes
+    with refuses("y_score", "uint64"):
+        roc_auc_score([0, 0, 1], hashes, device=device)
+    assert roc_auc_score([0, 1, 1], [0.5, 1e17, 1e300], device=device) == 1
+
+
 def test_nan_in_a_list_of_strings_is_missing_and_not_the_word(device):
     labels = ["yes", np.nan, "yes", np.nan]
     with refuses("y_true", "missing", 2):
