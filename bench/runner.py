@@ -50,7 +50,7 @@ def sample(machine, calls, to_beat=math.inf, first=None):
     while True:
         if len(times) > warm_up:
             best = min(times) if len(times) < warm_up + least else 0
-            if best > 2 or best > max(0.3, 1.5 * to_beat):
+            if best > 2 or best > max(0.3, 1.25 * to_beat):
                 return times[warm_up:]
             if len(times) >= warm_up + least and spent >= patience:
                 return times[warm_up:]

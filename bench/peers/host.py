@@ -104,6 +104,7 @@ def with_polars_ds(task, problem):
         return partial(frame.select, areas), lambda row: row.to_numpy().mean()
     frame = _frame(problem).cast({"label": pl.UInt32, "score": pl.Float64})
     if task == "grouped":
+        require(problem.groups.max() < 20_000, "time for it: each group is a slow plugin call")
         query = frame.lazy().group_by("group").agg(value=area("label", "score"))
         return query.collect, _read_groups
     if task == "roc_curve":
