@@ -1,0 +1,238 @@
+"""A file as people save it gives the result of a clean one, or a message that names the cause."""
+
+import gzip
+import io
+import sys
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+from tests.cli.files import write, write_columns, write_parquet
+
+COLUMNS = "--label y --score s"
+# Losing, repeating or misreading any one row changes the counts or the AUC.
+Y, S = [0, 1, 0, 1, 0], [0.1, 0.2, 0.3, 0.4, 0.05]
+EXPECTED = (2, 3, 5 / 6)
+ROWS = "a,0,0.1\nb,1,0.2\nc,0,0.3\nd,1,0.4\ne,0,0.05\n"
+CSV = "id,y,s\n" + ROWS
+JSONL = "".join(f'{{"y": {y}, "s": {s}}}\n' for y, s in zip(Y, S, strict=True))
+FORMATS = ["p.csv", "p.tsv", "p.csv.gz", "p.parquet", "p.jsonl"]
+
+
+def summary(report, score="s"):
+    return report["n_pos"], report["n_neg"], report["models"][score]["roc_auc"]
+
+
+def relabel(negative, positive):
+    return CSV.replace(",0,", f",{negative},").replace(",1,", f",{positive},")
+
+
+CSV_VARIANTS = {
+    "semicolons": CSV.replace(",", ";"),
+    "tabs": CSV.replace(",", "\t"),
+    "pipes": CSV.replace(",", "|"),
+    "bom": "\ufeffy,s\n0,0.1\n1,0.2\n0,0.3\n1,0.4\n0,0.05\n",
+    "crlf": CSV.replace("\n", "\r\n"),
+    "cr": CSV.replace("\n", "\r"),
+    "mixed line ends": "id,y,s\n" + ROWS.replace("\n", "\r\n"),
+    "no final line end": CSV.strip(),
+    "blank lines": "\n\n" + CSV.replace("\n", "\n\n"),
+    "a line of spaces": CSV.replace("c,", "  \nc,"),
+    "title": "Predictions\n\n" + CSV,
+    "title with crlf": ("Predictions\n\n" + CSV).replace("\n", "\r\n"),
+    "title as wide as the table": "Predictions,,\n,,\n" + CSV,
+    "title wider than the table": "a, b, c, d, e\n" + CSV,
+    "title over semicolons": "Run 4, fold 2\n" + CSV.replace(",", ";"),
+    "excel's sep line": "sep=;\n" + CSV.replace(",", ";"),
+    "header case and spaces": "ID, Y ,S \n" + ROWS,
+    "numpy's header": "# y,s\n0,0.1\n1,0.2\n0,0.3\n1,0.4\n0,0.05\n",
+    "pandas' unnamed index": ",y,s\n" + ROWS,
+    "repeated header": CSV.replace("c,", "id,y,s\nc,"),
+    "rows of separators": CSV + ",,\n,,\n",
+    "trailing separators": CSV.replace("\n", ",\n"),
+    "spaces after separators": CSV.replace(",", ", "),
+    "all quoted": '"' + CSV.strip().replace(",", '","').replace("\n", '"\n"') + '"',
+    "quoted text": CSV.replace("c,", '"c,\n""c""",'),
+    "backslash escapes": CSV.replace("c,", r'"c\",c",'),
+    "a row that starts with #": CSV.replace("c,", "#c,"),
+    "apostrophes": CSV.replace("b,", "'b,").replace("d,", "d',"),
+    "true and false": relabel("FALSE", "True"),
+    "labels with a point": relabel("0.0", "1.0"),
+    "labels with exponents": relabel("0.000e+00", "1.000e+00"),
+    "signed labels": relabel("-1", "+1"),
+    "labels in two spellings": CSV.replace("b,1", "b,true").replace("c,0", "c,0.0"),
+    "exponents": CSV.replace("0.05", "5E-2"),
+    "infinite scores": CSV.replace("0.05", "-inf").replace("0.4", "Infinity"),
+}
+
+
+@pytest.mark.parametrize("content", CSV_VARIANTS.values(), ids=CSV_VARIANTS)
+def test_csv_variants(report, content):
+    write("p.csv", content)
+    assert summary(report(f"p.csv {COLUMNS}")) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "hint", "options"),
+    [
+        (CSV.replace(",", ";").replace(".", ","), "--decimal-comma", ["--decimal-comma"]),
+        (CSV.replace(",", " "), "--separator", ["--separator", " "]),
+        (CSV.replace("a,", '"a" b,'), "--no-quotes", ["--no-quotes"]),
+        (CSV.encode("utf-16"), "--encoding", ["--encoding", "utf-16"]),
+        (CSV.replace("a,", "é,").encode("cp1252"), "--encoding", ["--encoding", "cp1252"]),
+        (relabel("ham", "spam"), "--pos-label", ["--pos-label", "spam"]),
+        (relabel("1.0", "2.0"), "--pos-label", ["--pos-label", "2"]),
+        (CSV + "f,-100,junk\n", "--ignore-label=-100", ["--ignore-label", "-100"]),
+        (CSV + "f,1,NA\n", "--drop-missing", ["--drop-missing"]),
+    ],
+)
+def test_a_refusal_names_the_option_that_fixes_it(report, refusal, content, hint, options):
+    write("p.csv", content)
+    assert hint in refusal(f"p.csv {COLUMNS}")
+    assert summary(report(f"p.csv {COLUMNS}", *options)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + JSONL.replace("\n", "\r\n\r\n"),
+        "[" + JSONL.strip().replace("\n", ",\n") + "]",
+        JSONL.replace('"y": 1', '"y": true').replace('"y": 0', '"y": false'),
+        JSONL.replace("0.3", '"0.3"'),
+        JSONL.replace('"y"', '"Y"'),
+        JSONL.replace('"y"', '"S": 0, "meta": {"s": [1]}, "y"'),
+    ],
+)
+def test_json_variants(report, content):
+    write("p.jsonl", content)
+    assert summary(report(f"p.jsonl {COLUMNS}")) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"y": np.array(Y, bool), "s": np.array(S, np.float32)},
+        {"y": np.array(Y, np.float32), "s": np.array(S, np.float16)},
+        {"y": [str(y) for y in Y], "s": [str(s) for s in S]},
+        {"y": Y, "s": [Decimal(str(s)) for s in S]},
+        {"y": Y, "s": [2**62 + round(100 * s) for s in S]},
+        {"y": Y, "s": [[s] for s in S]},
+        {"S": Y, "y": Y, "s": S},
+    ],
+)
+def test_parquet_types(report, columns):
+    write_parquet("p.parquet", **columns)
+    assert summary(report(f"p.parquet {COLUMNS}")) == EXPECTED
+
+
+@pytest.mark.parametrize("name", [*FORMATS, "p.jsonl.gz"])
+def test_formats_from_a_file_and_from_standard_input(report, monkeypatch, tmp_path, name):
+    if name == "p.jsonl.gz":
+        write(name, gzip.compress(JSONL.encode()))
+    else:
+        write_columns(name, y=Y, s=S)
+    assert summary(report(f"{name} {COLUMNS}")) == EXPECTED
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO((tmp_path / name).read_bytes())))
+    assert summary(report(f"- {COLUMNS}")) == EXPECTED
+
+
+def test_shards_may_differ_in_format_order_and_type(report, refusal):
+    write("part-0.csv", "y,s\n")
+    write("part-1.csv", "S;Y\n0.1;0\n0.2;1\n")
+    write_parquet("part-2.parquet", s=np.float32([0.3, 0.4]), y=[False, True])
+    write("part-3.jsonl", '{"y": 0.0, "s": 0}\n')
+    assert summary(report(f"part-* {COLUMNS}")) == EXPECTED
+    assert "twice" in refusal(f"part-* ./part-1.csv {COLUMNS}")
+    write("part-4.csv", "y,score\n1,2\n")
+    assert "part-4.csv has no column 's'" in refusal(f"part-* {COLUMNS}")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".jsonl"])
+def test_names_and_paths_are_only_text(run, report, tmp_path, suffix):
+    name = """[/b] "a" 'b'); DROP TABLE t; -- $x^$"""
+    (tmp_path / "y=1").mkdir()
+    write_columns(f"y=1/it's 1{suffix}", **{"y": Y, name: Y})  # what [1] would match as a glob
+    write_columns(f"y=1/it's [1]{suffix}", **{"y": Y, name: S})
+    arguments = ("--label y --score", name, f"y=1/it's [1]{suffix}")
+    assert summary(report("--label y", "--score", *arguments[1:]), name) == EXPECTED
+    assert name in run(*arguments).out
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_missing_values_are_located_or_counted(report, refusal, name):
+    write_columns(name, id=list("abcdefgh"), y=[*Y, None, 1, -100], s=[*S, 0.5, np.nan, None])
+    line = f"{name} {COLUMNS} --ignore-label -100"
+    assert f"{name}, data row 6, column 'y'" in refusal(line)
+    result = report(f"{line} --drop-missing")
+    assert (summary(result), result["n_missing"], result["n_ignored"]) == (EXPECTED, 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"), [("y,s\n", "{},{}\n"), ("", '{{"y": {}, "s": {}}}\n')], ids=["csv", "json"]
+)
+def test_late_rows_are_not_rounded_to_the_type_of_early_ones(report, refusal, header, row):
+    early = header + row.format(0, 1) * 600_000  # more than any sample, and than one batch
+    write("late", early + row.format(1, 1.0000000000000002))
+    assert summary(report(f"late {COLUMNS}")) == (1, 600_000, 1)
+    write("late", early + row.format(0.6, 2))
+    assert "data row 600001, column 'y': the label 0.6" in refusal(f"late {COLUMNS}")
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("f,1,0,5", "Line: 30002"),
+        ("1,0.5", "Line: 30002"),
+        ('"f,1,0.5', "unterminated quote"),
+        ("f,1,#DIV/0!", "data row 30001, column 's': '#DIV/0!' is not a number"),
+        ("f,1,9007199254740993", "float64 would round"),
+        ("Total,12000,3.5", "data row 30001, column 'y': the label 12000"),
+        ("f,-1,0.5", "more than two labels"),
+    ],
+)
+def test_a_bad_row_is_never_skipped(refusal, row, message):
+    write("p.csv", "id,y,s\n" + ROWS * 6000 + row + "\n" + ROWS)
+    assert message in refusal(f"p.csv {COLUMNS} --drop-missing")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "message"),
+    [
+        ("p.csv", "", "", "is empty"),
+        ("p.csv", "y,s\n", "", "no rows"),
+        ("p.csv", "y,score\n1,2\n", "", "no column 's'. Its columns are: 'y', 'score'"),
+        ("p.csv", "y,s,s\n1,2,3\n", "", "several columns that could be 's'"),
+        ("p.csv", "y;s\n1;1.234\n", "--decimal-comma", "has a point"),
+        ("p.csv", "y,s,w\n1,2,-1\n", "--weight w", "column 'w': '-1' is not a weight"),
+        ("p.csv", "y,s,g\n1,2,\n", "--group g", "column 'g': the value is missing"),
+        ("p.csv", "s,y\n1,0.3\n", "", "swapped"),
+        ("p.csv", relabel("ham", "spam"), "--pos-label Spam", "holds 'ham', 'spam'"),
+        ("p.csv", "y,s\n1,\x1b[2J\n", "", r"'\x1b[2J'"),
+        ("p.csv.gz", gzip.compress((CSV + ROWS * 9000).encode())[:-30], "", "cannot read"),
+        ("p.jsonl", JSONL[:-4], "", "Malformed JSON"),
+        ("p.jsonl", JSONL + '{"y": 1}\n', "", "data row 6, column 's'"),
+        ("p.parquet", CSV, "", "cannot read p.parquet"),
+        ("p.xlsx", b"PK\x03\x04\xff\xfe", "", "save it as CSV"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
+)
+def test_bad_files(refusal, name, content, options, message):
+    write(name, content)
+    assert message in refusal(f"{name} {COLUMNS} {options}")
+
+
+def test_only_local_files_are_read(refusal, tmp_path):
+    assert "no such file" in refusal(f"none-*.csv {COLUMNS}")
+    assert "is a folder" in refusal(COLUMNS, tmp_path)
+    from gpuauc.cli.tables import connect
+
+    settings = "SELECT DISTINCT value FROM duckdb_settings() WHERE name LIKE '%known_extensions'"
+    assert connect().sql(settings).fetchall() == [("false",)]
+
+
+def test_group_names_are_text(report):
+    groups = ["7", "7.0 ", "007", "007", "NA", "NA"]
+    write_columns("p.csv", y=[0, 1] * 3, s=[1, 2, 4, 3, 5, 6], g=groups)
+    found = report(f"p.csv {COLUMNS} --group g")["models"]["s"]["groups"]
+    assert (found["n_groups"], found["mean_roc_auc"]) == (3, pytest.approx(2 / 3))
