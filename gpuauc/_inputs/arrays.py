@@ -26,18 +26,18 @@ class Argument:
 
     def as_scores(self, backend: Backend) -> tuple[Array, ScoreFormat]:
         """Stored scores, in their own precision."""
-        data = backend.asarray(self._numbers())
+        data = self._on(backend)
         if self.is_bfloat16:
             return data.view(BFLOAT16.storage), BFLOAT16
-        format = FORMAT_OF_DTYPE[self._checked(data).dtype]
+        format = FORMAT_OF_DTYPE[data.dtype]
         return (data if data.dtype == format.storage else data.astype(format.storage)), format
 
     def as_numbers(self, backend: Backend) -> Array:
         """Numbers that ordinary arithmetic understands: 16-bit floats become float32."""
-        data = backend.asarray(self._numbers())
+        data = self._on(backend)
         if self.is_bfloat16:
             return BFLOAT16.presentable(data.view(BFLOAT16.storage))
-        return data.astype(np.float32) if data.dtype == np.float16 else self._checked(data)
+        return data.astype(np.float32) if data.dtype == np.float16 else data
 
     def as_keys(self, backend: Backend) -> tuple[Array, Array | None]:
         """Labels or group keys: numbers, or else codes and their names."""
@@ -67,13 +67,16 @@ class Argument:
             )
         return np.append(floats, np.nan)[self.data]
 
-    def _checked(self, data: Array) -> Array:
+    def _on(self, backend: Backend) -> Array:
+        data = self._numbers()
+        if not isinstance(data, np.ndarray):  # a GPU library's dtype is unknown until now
+            data = backend.asarray(data)
         if data.dtype not in FORMAT_OF_DTYPE:
             raise TypeError(
                 f"{self.name} has dtype {data.dtype}. "
                 "Convert it to bool, an integer type or a float of at most 64 bits."
             )
-        return data
+        return backend.asarray(data)
 
 
 def read_argument(name: str, value: Any, *, to_host: bool) -> Argument:

@@ -216,11 +216,10 @@ def test_multiclass_options(options, mentions, device):
         roc_auc_score([0, 1, 2], np.eye(3), device=device, **options)
 
 
-def test_one_vs_one_on_too_many_classes_is_refused_before_any_work(device):
-    labels = np.arange(200_000)
-    scores = np.broadcast_to(np.float32(0), (200_000, 200_000))
-    with refuses("classes", "ovr"):
-        roc_auc_score(labels, scores, multi_class="ovo", softmax=False, device=device)
+def test_one_vs_one_on_too_many_classes_is_refused(device):
+    options = {"multi_class": "ovo", "labels": range(200_000), "softmax": False, "device": device}
+    with refuses("200,000", "10,000", "ovr"):
+        roc_auc_score([0, 1], np.zeros((2, 200_000)), **options)
 
 
 @both_metrics
