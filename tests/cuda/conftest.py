@@ -1,6 +1,7 @@
 """Tests of the CUDA backend itself. Most run only when their backend is named."""
 
 import os
+import sys
 
 import pytest
 
@@ -24,3 +25,17 @@ def gpu():
     from tests.emulation.machine import gpu
 
     return gpu
+
+
+@pytest.fixture(scope="session")
+def forget_kernels():
+    """A function that empties the backend's caches of kernels, so that it asks for them again."""
+
+    def forget():
+        modules = [m for name, m in sys.modules.items() if name.startswith("gpuauc._backends.cuda")]
+        for module in modules:
+            for name, value in vars(module).items():
+                if "kernel" in name and hasattr(value, "cache_clear"):
+                    value.cache_clear()
+
+    return forget

@@ -4,7 +4,6 @@ import functools
 import inspect
 import re
 import sys
-import types
 
 import cupy as real_cupy
 import numpy as np
@@ -12,8 +11,10 @@ import numpy as np
 from tests.emulation.machine import (
     POISON,
     Device,
+    MemoryPointer,
     current,
     get_allocator,
+    gpu,
     memory_of,
     synchronize,
 )
@@ -117,7 +118,10 @@ def call_numpy(name, function, real, args, kwargs):
     if name in SORT_SCRATCH:
         if given.get("kind") not in (None, "stable"):
             raise ValueError("kind can only be None or 'stable'")
-        get_allocator()(SORT_SCRATCH[name] * args[0].nbytes)
+        try:
+            get_allocator()(SORT_SCRATCH[name] * args[0].nbytes)
+        except MemoryError:
+            raise MemoryError("std::bad_alloc") from None  # Thrust's, which has no size
         given["kind"] = "stable"
     if name == "searchsorted" and not isinstance(given["v"], ndarray | int | float):
         raise NotImplementedError("Only python scalars or ndarrays are supported for v")
@@ -175,8 +179,10 @@ class ndarray:
     __array_priority__ = 100
     __hash__ = None
 
-    def __new__(cls, shape, dtype=float, order="C"):
-        return poisoned(shape, dtype, order)
+    def __new__(cls, shape, dtype=float, memptr=None, strides=None, order="C"):
+        if memptr is None:
+            return poisoned(shape, dtype, order)
+        return wrap(np.ndarray(shape, dtype, memptr.block, memptr.offset, strides, order))
 
     @property
     def device(self):
@@ -184,10 +190,7 @@ class ndarray:
 
     @property
     def data(self):
-        address = self._values.ctypes.data if self._memory.size else 0
-        return types.SimpleNamespace(
-            ptr=address, mem=self._memory, device=self.device, device_id=self._memory.device_id
-        )
+        return MemoryPointer(self._values)
 
     @property
     def flags(self):
@@ -240,6 +243,7 @@ class ndarray:
     # Between host and device
 
     def get(self, stream=None, order="C", out=None, blocking=True):
+        gpu.downloaded += self.nbytes
         if blocking:
             synchronize()
         if out is None:

@@ -92,9 +92,9 @@ class RawModule:
         if not isinstance(options, tuple):
             raise TypeError("options must be a tuple")
         self.code, self.options = code, options
-        gpu.compiled.append((code, options))
 
     def get_function(self, name):
+        gpu.compiled.append((self.code, self.options, name))
         code = DYNAMIC_SHARED.sub(r"\1* const \2 = (\1*)emulation_dynamic_shared;", self.code)
         header = (HERE / "cuda.h").read_text()
         source = f'{header}#line 1 "kernel.cu"\n{code}\nEMULATION_ENTRY({name})\n'

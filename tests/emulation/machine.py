@@ -28,9 +28,11 @@ class Machine:
         self.capacity = 16 << 30  # bytes; an allocation past it raises OutOfMemoryError
         self.allocated = 0  # bytes in live arrays
         self.peak = 0
+        self.reserved = 0  # bytes that pools hold, in use or not
         self.syncs = 0  # times that the host waited for the device
         self.launches = 0
-        self.compiled = []  # (source, options) of every module asked for
+        self.downloaded = 0  # bytes copied to the host
+        self.compiled = []  # (source, options, name) of every kernel asked for
         self.blocks = {}  # address -> Memory, for every live allocation
         self.lock = threading.RLock()  # reentrant, as the collector may free an array at any time
 
@@ -92,7 +94,7 @@ class Device:
 
     @property
     def mem_info(self):
-        return gpu.capacity - gpu.allocated, gpu.capacity
+        return gpu.capacity - gpu.reserved, gpu.capacity
 
 
 class Memory:
@@ -107,6 +109,9 @@ class Memory:
 class MemoryPool:
     def __init__(self, allocator=None):
         self._used = self._total = self._limit = 0
+
+    def __del__(self, gpu=gpu):  # at exit, the module's globals may be gone
+        gpu.reserved -= self._total
 
     def malloc(self, size):
         return Memory(self, size)
@@ -123,9 +128,13 @@ class MemoryPool:
     def _charge(self, size):
         with gpu.lock:
             self._used += size
-            self._total = max(self._total, self._used)
+            self._hold(max(self._total, self._used))
             gpu.allocated += size
             gpu.peak = max(gpu.peak, gpu.allocated)
+
+    def _hold(self, total):
+        gpu.reserved += total - self._total
+        self._total = total
 
     def used_bytes(self):
         return self._used
@@ -137,7 +146,8 @@ class MemoryPool:
         return self._total - self._used
 
     def free_all_blocks(self, stream=None):
-        self._total = self._used
+        with gpu.lock:
+            self._hold(self._used)
 
     def set_limit(self, size=None, fraction=None):
         self._limit = size or int((fraction or 0) * gpu.capacity)
@@ -162,10 +172,24 @@ def using_allocator(allocator=None):
         current.allocator = previous
 
 
-def memory_of(values):
-    """The allocation behind a NumPy array, which becomes device memory if it is not yet."""
+def owner_of(values):
     while isinstance(values.base, np.ndarray):
         values = values.base
+    return values
+
+
+class MemoryPointer:
+    def __init__(self, values):
+        self.block = owner_of(values)
+        self.offset = values.ctypes.data - self.block.ctypes.data
+        self.mem = memory_of(self.block)
+        self.ptr = values.ctypes.data if self.mem.size else 0
+        self.device_id = self.mem.device_id
+
+
+def memory_of(values):
+    """The allocation behind a NumPy array, which becomes device memory if it is not yet."""
+    values = owner_of(values)
     address = values.ctypes.data
     if address not in gpu.blocks:
         gpu.blocks[address] = get_allocator()(values.nbytes)

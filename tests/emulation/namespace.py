@@ -218,6 +218,7 @@ cupy = _module(
     RawKernel=RawKernel,
     RawModule=RawModule,
     __version__=real_cupy.__version__,
+    _environment=real_cupy._environment,  # which the real NVRTC binding logs through
     array=array,
     asanyarray=asarray,
     asarray=asarray,
