@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -98,16 +98,6 @@ def _read_confusion(counts):
     return reference.area_under(fp / (fp + tn)[-1], tp / (tp + fn)[-1])
 
 
-def _evaluation(ask, expect, read=lambda result: result):
-    """``evaluate`` and a question. No peer ranks once, so they compute the AUC alone."""
-
-    def prepare(problem):
-        evaluate = _function("evaluate")(problem)
-        return lambda: ask(evaluate())
-
-    return Question("roc_auc", prepare, read, expect)
-
-
 def _on_curve(expect):
     return lambda problem: expect(Curve(problem))
 
@@ -148,7 +138,6 @@ GROUPED = Question("grouped", _function("grouped_roc_auc"), lambda result: resul
 GROUPED_AP = Question(
     "grouped_ap", _function("grouped_average_precision"), lambda result: result.values
 )
-RANK_ONCE = _evaluation(_many, _expect_many)
 INTERVAL = Question(
     "roc_auc",
     _function("confidence_interval"),
@@ -164,24 +153,30 @@ COMMAND = Question(
     "file", lambda problem: partial(run_python, *command_line(problem)), _read_report
 )
 
+
+def _evaluation(ask, expect=None, like=ROC_AUC):
+    """``evaluate`` and a question. Peers get the task it is ``like``, or compute the AUC alone."""
+
+    def prepare(problem):
+        evaluate = _function("evaluate")(problem)
+        return lambda: ask(evaluate())
+
+    return replace(like, prepare=prepare, expect=expect)
+
+
+RANK_ONCE = _evaluation(_many, _expect_many)
 EVALUATION = {
-    "roc_auc": _evaluation(lambda e: e.roc_auc(), reference.roc_auc),
-    "average_precision": _evaluation(lambda e: e.average_precision(), reference.average_precision),
-    "mann_whitney_u": _evaluation(
-        lambda e: e.mann_whitney_u() / (e.n_pos * e.n_neg), reference.roc_auc
-    ),
+    "roc_auc": _evaluation(lambda e: e.roc_auc()),
+    "average_precision": _evaluation(lambda e: e.average_precision(), like=AVERAGE_PRECISION),
+    "mann_whitney_u": _evaluation(lambda e: e.mann_whitney_u() / (e.n_pos * e.n_neg)),
     "tied_pair_fraction": _evaluation(
         lambda e: e.tied_pair_fraction(),
         _on_curve(lambda c: np.diff(c.tp) @ np.diff(c.fp) / c.pairs),
     ),
-    "partial_roc_auc": _evaluation(
-        lambda e: e.partial_roc_auc(fpr=(0, 0.1)), reference.ANSWERS["partial"]
-    ),
-    "roc_curve": _evaluation(lambda e: e.roc_curve(), reference.roc_auc, ROC_CURVE.read),
-    "precision_recall_curve": _evaluation(
-        lambda e: e.precision_recall_curve(), reference.average_precision, PR_CURVE.read
-    ),
-    "det_curve": _evaluation(lambda e: e.det_curve(), reference.roc_auc, DET_CURVE.read),
+    "partial_roc_auc": _evaluation(lambda e: e.partial_roc_auc(fpr=(0, 0.1)), like=PARTIAL),
+    "roc_curve": _evaluation(lambda e: e.roc_curve(), like=ROC_CURVE),
+    "precision_recall_curve": _evaluation(lambda e: e.precision_recall_curve(), like=PR_CURVE),
+    "det_curve": _evaluation(lambda e: e.det_curve(), like=DET_CURVE),
     "at_threshold": _evaluation(
         lambda e: e.at_threshold(0.5).tp, lambda p: (p.labels & (p.scores >= 0.5)).sum()
     ),
@@ -208,5 +203,5 @@ EVALUATION = {
     "diagnose": _evaluation(
         lambda e: "miscalibrated" in {finding.code for finding in e.diagnose()}, lambda p: True
     ),
-    "to_dict": _evaluation(lambda e: e.to_dict()["roc_auc"], reference.roc_auc),
+    "to_dict": _evaluation(lambda e: e.to_dict()["roc_auc"]),
 }

@@ -41,6 +41,10 @@ def _questions(y_true, y_score, **options):
     return evaluation.at_fpr(0.1), evaluation.eer(), evaluation.tied_pair_fraction()
 
 
+def _brier(y_true, y_score, device):
+    return gpuauc.evaluate(y_true, y_score, device=device).brier_score()
+
+
 def _bootstrap(y_true, y_score, **options):
     """Draws may differ between devices, so only the estimate is compared."""
     options |= {"method": "bootstrap", "n_resamples": 40, "rng": 0}
@@ -93,16 +97,17 @@ def cases():
     yield "two groups", gpuauc.grouped_average_precision, (y, single, groups % 2), {}
     yield "weighted groups", gpuauc.grouped_roc_auc, (y, single, groups), {"sample_weight": weights}
     yield "evaluate", _questions, (y, single), {}
+    yield "Brier", _brier, (y, weights.astype("f4")), {}
     yield "DeLong", gpuauc.confidence_interval, (y, single), {"clusters": groups}
     yield "compare", gpuauc.compare, (y, single, single + weights.astype("f4")), {}
     yield "bootstrap", _bootstrap, (y, single), {}
     yield "clustered bootstrap", _bootstrap, (y, single), {"clusters": groups}
 
+    ovr = {"multi_class": "ovr", "softmax": False}
     for count in (3, 37):
         classes = rng.permutation(ROWS) % count
         raw = rng.standard_normal((ROWS, count)).round(2).astype("f4")
         shares = np.exp(raw) / np.exp(raw).sum(axis=1, keepdims=True)
-        ovr = {"multi_class": "ovr", "softmax": False}
         yield f"ovr {count}", auc, (classes, shares), {"multi_class": "ovr"}
         yield f"ovo {count}", auc, (classes, shares), {"multi_class": "ovo"}
         yield f"ovr {count} f2", auc, (classes, raw.astype("f2")), ovr
@@ -111,6 +116,9 @@ def cases():
         yield f"ovr {count} softmax", auc, (classes, raw), ovr | {"softmax": True}
         yield f"multi-class AP {count}", ap, (classes, shares), {}
         yield f"multilabel {count}", auc, (rng.random(raw.shape) < 0.3, raw), {"average": None}
+    for rows in (25_000, 60_000):  # some, then all, of the positives outgrow shared memory
+        classes = (rng.random(rows) ** 4 * 3).astype("i4")
+        yield f"ovr {rows} rows", auc, (classes, rng.random((rows, 3), "f4")), ovr
     yield "host input", partial(auc, y.astype("i8"), single, sample_weight=weights), (), {}
 
 

@@ -162,7 +162,7 @@ UNTUNED = {
     "sorted": partial(in_order, descending=False),
     "reversed": partial(in_order, descending=True),
     "all equal": partial(binary, link=lambda logits: torch.full_like(logits, 0.5)),
-    "one positive in a million": partial(binary, positive=1e-6),
+    "1 positive in 1M": partial(binary, positive=1e-6),
     "saturated": partial(binary, link=lambda logits: (30 * logits).sigmoid()),
     "int32 scores": partial(binary, link=lambda logits: 1e6 * logits, dtype=torch.int32),
     "int64 ratings": partial(binary, link=lambda logits: 2 * logits, dtype=torch.int64),
@@ -198,7 +198,7 @@ def sweep(device, sizes):
         cases = [(f"roc_auc {name}", ask.ROC_AUC, make) for name, make in UNTUNED.items()]
         cases += [
             (f"average_precision {name}", ask.AVERAGE_PRECISION, UNTUNED[name])
-            for name in ["float32", "all equal", "one positive in a million", "float64 weights"]
+            for name in ["float32", "all equal", "1 positive in 1M", "float64 weights"]
         ]
         cases += [
             ("roc_auc max_fpr", ask.PARTIAL, binary),
