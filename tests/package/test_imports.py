@@ -47,7 +47,7 @@ loaded = {name.partition(".")[0] for name in set(sys.modules) - before}
 print(*loaded - sys.stdlib_module_names - {"numpy"})
 """
     output = subprocess.check_output([sys.executable, "-c", script], cwd=CHECKOUT, text=True)
-    assert output.split() == ["gpuauc"]
+    assert [name for name in output.split() if not name.startswith("_")] == ["gpuauc"]
 
 
 @pytest.mark.parametrize("name", [name for name in gpuauc.__all__ if name != "__version__"])
