@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
 import sys
 from typing import Any, NamedTuple
 
@@ -57,15 +59,17 @@ def encode_array(array: Array) -> Categories:
             codes += unseen
         if not unseen.any():
             return _in_sorted_order(codes.reshape(array.shape), names)
-    items = flat.tolist()
-    code_of = {name: code for code, name in enumerate(set(items))}
-    codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
+    code_of: dict[Any, int] = collections.defaultdict(itertools.count().__next__)
+    codes = np.fromiter(map(code_of.__getitem__, flat.tolist()), np.int32, len(flat))
     return _in_sorted_order(codes.reshape(array.shape), list(code_of))
 
 
 def _in_sorted_order(codes: Array, names: list[Any]) -> Categories:
     present = [code for code, name in enumerate(names) if not _is_missing(name)]
-    present.sort(key=lambda code: (isinstance(names[code], str), names[code]))
+    try:
+        present.sort(key=names.__getitem__)
+    except TypeError:  # such as -100 among strings
+        present.sort(key=lambda code: (isinstance(names[code], str), names[code]))
     new_codes = np.full(len(names) + 1, MISSING, np.int32)  # the spare one, for MISSING itself
     new_codes[present] = np.arange(len(present))
     names = [names[code] for code in present]

@@ -14,9 +14,10 @@ from gpuauc._backends.select import HOST, Origin
 
 def belongs_to(value: object, library: str, *class_names: str) -> bool:
     module = sys.modules.get(library)
-    return module is not None and any(
-        isinstance(value, getattr(module, name, ())) for name in class_names
-    )
+    for name in class_names if module is not None else ():
+        if isinstance(value, getattr(module, name, ())):
+            return True
+    return False
 
 
 def origin_of(value: Any) -> Origin:
@@ -38,7 +39,6 @@ def unwrap(value: Any, *, to_host: bool) -> tuple[Array, bool]:
 
     The array is NumPy's, unless it lies on a GPU and ``to_host`` is False.
     """
-    stays = not to_host and origin_of(value).gpu is not None
     if belongs_to(value, "torch", "Tensor"):
         torch = sys.modules["torch"]
         value = value.detach().resolve_neg() if value.requires_grad or value.is_neg() else value
@@ -46,11 +46,13 @@ def unwrap(value: Any, *, to_host: bool) -> tuple[Array, bool]:
             value = value.to(torch.bfloat16)  # exact for every float8
         is_bfloat16 = value.dtype is torch.bfloat16
         value = value.view(torch.int16) if is_bfloat16 else value
-        return (value if stays else value.numpy(force=True)), is_bfloat16
+        return (value if value.is_cuda and not to_host else value.numpy(force=True)), is_bfloat16
     if isinstance(value, list | tuple):
         value = _read_sequence(value)
-    elif not stays:
+    elif to_host or origin_of(value).gpu is None:
         value = value.get() if belongs_to(value, "cupy", "ndarray") else np.asarray(value)
+        if value.dtype == object and value.size and isinstance(value.item(0), int | float):
+            value = _read_sequence(value.tolist())
     if value.dtype.name.startswith("float8"):
         value = value.astype("bfloat16")
     is_bfloat16 = value.dtype.name == "bfloat16"
@@ -59,6 +61,8 @@ def unwrap(value: Any, *, to_host: bool) -> tuple[Array, bool]:
 
 def _read_sequence(items: Sequence[Any]) -> Array:
     """As objects where one dtype may change an item: NaN into "nan", a large int into a float."""
+    if items and isinstance(items[0], str):
+        return np.array(items, object)
     array = np.asarray(items)
     may_round = array.dtype == np.float64 and ((abs(array) >= 2**53) & (abs(array) <= 2**64)).any()
     return np.array(items, object) if may_round or array.dtype.kind in "SU" else array
