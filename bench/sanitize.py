@@ -22,6 +22,7 @@ ROWS = 5003  # several blocks and a ragged last one
 # Thresholds low enough for ROWS to take the paths meant for large input.
 LARGE_INPUT_PATHS = {
     "GPU_ALL_PAIRS_ROWS": 0,
+    "GPU_BUCKET_ROWS": 0,
     "HISTOGRAM_ROWS": 0,
     "GPU_SPANS": 3,
     "GPU_CHUNK": 64,

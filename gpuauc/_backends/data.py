@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from gpuauc._backends.formats import Array, ScoreFormat
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from gpuauc._backends.protocol import Backend
 
 # A row's role, as a uint8. A bool label array is its own roles.
@@ -84,6 +86,11 @@ class Standing(NamedTuple):
 # ``np.where`` alone: the CPU calls it on arrays, and CUDA traces it into a kernel. The function is
 # that kernel's cache key, so define it once and pass what varies as parameters.
 Height: TypeAlias = Callable[..., Array]
+
+
+# ``redraw(count, rng)`` draws as many rows as there are, with replacement, ``count`` times over. It
+# returns how many draws fell before each bound, as int64 of shape (count, bounds).
+Redraw: TypeAlias = Callable[[int, "np.random.Generator"], Array]
 
 
 class HeightSums(NamedTuple):

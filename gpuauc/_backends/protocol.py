@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from gpuauc._backends.data import Height, HeightSums, PairCount, Rows, Tally
+from gpuauc._backends.collector import Collector
+from gpuauc._backends.data import Height, HeightSums, PairCount, Redraw, Rows, Tally
 from gpuauc._backends.formats import Array, ScoreFormat
 
 Item = TypeVar("Item")
@@ -68,6 +69,9 @@ class Backend(Protocol):
         The three label values fit the labels' dtype; None matches no row.
         """
 
+    def find_classes(self, labels: Array, size: int) -> Array | None:
+        """1-D integer labels as int32 if they are exactly ``range(size)``, or else None."""
+
     def keys(self, scores: Array, format: ScoreFormat) -> Array:
         """The keys of stored scores of any shape. NaN is not checked."""
 
@@ -83,11 +87,17 @@ class Backend(Protocol):
         """Sort the rows and resolve ties. ``keys`` and ``locate`` fill the optional fields."""
 
     def sum_heights(
-        self, tally: Tally, height: Height, *parameters: float, exact: bool = False
+        self,
+        tally: Tally,
+        height: Height,
+        *parameters: float,
+        exact: bool = False,
+        on_host: bool = False,
     ) -> HeightSums:
         """Sum ``height`` over each segment's positives, in float64 and in a fixed order.
 
         With ``exact``, for counts only, the arithmetic is int64's and wraps around.
+        ``on_host`` gives NumPy arrays, in one transfer.
         """
 
     def segment_sums(self, values: Array, starts: Array) -> Array:
@@ -96,10 +106,16 @@ class Backend(Protocol):
         An empty segment sums to zero, and no segment's rounding affects another.
         """
 
+    def redrawer(self, bounds: Array) -> Redraw:
+        """Prepare to resample ``bounds[-1]`` rows, at least one. The int64 ``bounds`` ascend."""
+
     # Shortcuts for unweighted rows; each is tested against ``tally``
 
     def count_pairs(self, rows: Rows) -> PairCount:
-        """Count the ordered pairs of unsegmented rows without building a tally."""
+        """Count the ordered pairs of unsegmented rows without building a tally.
+
+        It uses ``rows`` up: a GPU lets go of the roles, to make room for its sort.
+        """
 
     def add_to_histogram(self, rows: Rows, counts: Array) -> None:
         """Count rows with 16-bit scores into the int64 ``counts[role, key]``, of shape (2, 65536).
@@ -111,10 +127,18 @@ class Backend(Protocol):
     def histogram_tally(self, counts: Array, format: ScoreFormat) -> Tally:
         """The tally, with keys, of the rows counted by ``add_to_histogram``."""
 
-    def tally_columns(self, matrix: Array, format: ScoreFormat, own_column: Array) -> Tally:
+    def tally_columns(
+        self, matrix: Array, format: ScoreFormat, own_column: Array
+    ) -> tuple[Tally, Array]:
         """Tally each column as a segment, for rows that are positive in at most one column.
 
         ``own_column`` is that column as int32: -1 drops the row, and a value past the last column
         makes it negative in all. Neighbouring entries without positives are merged, and an entry
-        may be empty; neither changes an area.
+        may be empty; neither changes an area. A GPU is not waited for, so NaN may show only as
+        the truth of the second result.
         """
+
+    # Streams
+
+    def collector(self, format: ScoreFormat, limit: int, histogram: Array | None) -> Collector:
+        """A store that takes ``limit`` rows. Given ``add_to_histogram``'s counts, it adds to them."""

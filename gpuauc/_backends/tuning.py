@@ -13,7 +13,12 @@ GPU_BLOCK = 1 << 30  # some CuPy primitives count in 32 bits
 GPU_STRIP_CELLS = 1 << 27
 GPU_TALL_ROWS = 1 << 22
 GPU_ALL_PAIRS_ROWS = 1 << 14  # up to here, one launch that compares every pair beats a sort
+GPU_BUCKET_ROWS = 1 << 21  # and up to here, comparing the pairs within sampled buckets does
 GPU_SPANS = 2048  # blocks in a scan; fixed, so that sums have one order on every card
-GPU_CHUNK = 1024  # the fewest entries that one warp sums for a long segment
+GPU_CHUNK = 256  # the fewest entries that one warp sums for a long segment
 GPU_UPLOAD_BYTES = 1 << 25  # one slot of the pinned ring
 GPU_AUTO_CELLS = 1 << 20  # from here, ``device="auto"`` moves host data to a GPU
+
+STREAM_REVIEW_BYTES = 1 << 18  # from here, a stream looks for repeated scores to count
+GPU_STREAM_REVIEW_BYTES = 1 << 30  # the same within an update on a GPU, where it means a wait
+GPU_STREAM_CHUNK = 1 << 12  # the fewest rows that a stream reserves room for

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gpuauc._backends.data import Height, Rows, Standing, SuspectRowsError, Tally
+from gpuauc._backends.cpu import CPU
+from gpuauc._backends.data import Height, PairCount, Rows, Standing, SuspectRowsError, Tally
 from gpuauc._backends.formats import Array
 from gpuauc._backends.layout import KEYS_OF_16_BITS, suits_histogram
 
@@ -32,7 +32,9 @@ class Area(NamedTuple):
     neg: float
 
 
-Metric = Callable[[Tally], Areas]
+class Metric(Protocol):
+    def __call__(self, tally: Tally, *, on_host: bool = False) -> Areas:
+        """``on_host`` finishes in NumPy, which for few segments is faster than more launches."""
 
 
 def rank(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
@@ -43,11 +45,12 @@ def rank(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
         backend.add_to_histogram(rows, counts)
         return backend.histogram_tally(counts, rows.format)
     tally = backend.tally(rows, keys=keys, locate=locate)
-    if tally.is_weighted:
-        last = tally.starts[1:] - 1
-        with np.errstate(over="ignore"):  # the heights add two sums
-            if not backend.xp.isfinite(2 * (tally.tp[last] + tally.fp[last])).all():
-                raise SuspectRowsError
+    if tally.is_weighted and len(tally.tp):
+        last = tally.starts[1:] - 1 if len(tally.starts) > 2 else -1
+        with np.errstate(over="ignore"):
+            heaviest = (tally.tp[last] + tally.fp[last]).max().item()
+        if not math.isfinite(2 * heaviest):  # the heights add two sums
+            raise SuspectRowsError
     return tally
 
 
@@ -63,22 +66,25 @@ def area_of_tally(tally: Tally, metric: Metric) -> Area:
     """The metric of an unsegmented tally."""
     if not len(tally.tp):
         return Area(math.nan, 0, 0)
-    return Area(*(array.item() for array in metric(tally)))
+    return Area(*(array.item() for array in metric(tally, on_host=True)))
 
 
-def roc_auc(tally: Tally) -> Areas:
+def roc_auc(tally: Tally, *, on_host: bool = False) -> Areas:
     """The chance that a positive outranks a negative; for counts, correctly rounded."""
     if tally.is_weighted:
-        return _mean_height(tally, _share_of_negatives_below)
-    backend = tally.backend
-    twice_u, _, pos, neg = backend.sum_heights(tally, _twice_negatives_below, exact=True)
+        return mean_height(tally, share_of_negatives_below, on_host=on_host)
+    twice_u, _, pos, neg = tally.backend.sum_heights(
+        tally, _twice_negatives_below, exact=True, on_host=on_host
+    )
     twice_pairs = 2.0 * pos * neg
     with np.errstate(invalid="ignore", divide="ignore"):
         values = twice_u / twice_pairs
     if len(values) and twice_pairs.max().item() >= _EXACT_IN_FLOAT64:
-        large = backend.xp.flatnonzero(twice_pairs >= _EXACT_IN_FLOAT64)
-        fractions = _exact_pair_counts(tally, large, twice_u, pos, neg)
-        values[large] = backend.asarray(np.array([u / (2 * p * n) for u, p, n in fractions]))
+        home = CPU if on_host else tally.backend
+        large = home.xp.flatnonzero(twice_pairs >= _EXACT_IN_FLOAT64)
+        sums = (home.to_host(array[large]) for array in (twice_u, pos, neg))
+        counts = _unwrapped(tally, home.to_host(large), *sums)
+        values[large] = home.asarray(np.array([u / (2 * p * n) for u, p, n in counts]))
     return Areas(values, pos, neg)
 
 
@@ -86,38 +92,43 @@ def twice_u(tally: Tally) -> int:
     """Twice Mann-Whitney's U for an unsegmented tally of counts, exact at any size."""
     if not len(tally.tp):
         return 0
-    wrapped, _, pos, neg = tally.backend.sum_heights(tally, _twice_negatives_below, exact=True)
-    return _exact_pair_counts(tally, slice(None), wrapped, pos, neg)[0][0]
+    sums = tally.backend.sum_heights(tally, _twice_negatives_below, exact=True, on_host=True)
+    return _unwrapped(tally, slice(None), sums.total, sums.pos, sums.neg)[0].twice_u
 
 
-def _exact_pair_counts(
+def _unwrapped(
     tally: Tally, chosen: Array, wrapped: Array, pos: Array, neg: Array
-) -> list[tuple[int, int, int]]:
-    """2U, P and N as Python ints. The int64 sum knows 2U's low bits, a float64 sum the rest."""
-    backend = tally.backend
-    lows, pos, neg = (backend.to_host(array[chosen]).tolist() for array in (wrapped, pos, neg))
+) -> list[PairCount]:
+    """The ``chosen`` segments' counts. An int64 sum knows 2U's low bits, a float64 sum the rest."""
+    lows, pos, neg = wrapped.tolist(), pos.tolist(), neg.tolist()
     if any(2 * p * n >> 63 for p, n in zip(pos, neg, strict=True)):
-        rough = backend.to_host(backend.sum_heights(tally, _twice_negatives_below).total[chosen])
+        rough = tally.backend.sum_heights(tally, _twice_negatives_below, on_host=True).total[chosen]
         lows = [low + (round((u - low) / 2**64) << 64) for low, u in zip(lows, rough, strict=True)]
-    return list(zip(lows, pos, neg, strict=True))
+    return list(map(PairCount, lows, pos, neg))
 
 
-def average_precision(tally: Tally) -> Areas:
+def average_precision(tally: Tally, *, on_host: bool = False) -> Areas:
     """The mean precision at the positives' scores."""
-    return _mean_height(tally, precision)
+    return mean_height(tally, precision, on_host=on_host)
 
 
 def partial_roc_auc(
-    tally: Tally, *, axis: str, low: float, high: float, standardize: bool = True
+    tally: Tally,
+    *,
+    axis: str,
+    low: float,
+    high: float,
+    standardize: bool = True,
+    on_host: bool = False,
 ) -> Areas:
     """The area over a range of ``axis``, "fpr" or "tpr"; McClish's scale puts chance at 1/2."""
     width, middle = high - low, (low + high) / 2
     if axis == "fpr":
-        share, pos, neg = _mean_height(tally, _share_of_fpr_range, low, high)
+        share, pos, neg = mean_height(tally, _share_of_fpr_range, low, high, on_host=on_host)
         chance = middle
     else:
-        area, pos, neg = _mean_height(tally, _area_in_tpr_range, low, high)
-        share, chance = tally.backend.xp.minimum(area / width, 1.0), 1 - middle
+        area, pos, neg = mean_height(tally, _area_in_tpr_range, low, high, on_host=on_host)
+        share, chance = (area / width).clip(max=1.0), 1 - middle
     return Areas(1 - (1 - share) / (1 - chance) / 2 if standardize else share * width, pos, neg)
 
 
@@ -128,8 +139,10 @@ def roc_auc_up_to(max_fpr: float | None) -> Metric:
     return functools.partial(partial_roc_auc, axis="fpr", low=0.0, high=float(max_fpr))
 
 
-def _mean_height(tally: Tally, height: Height, *parameters: float) -> Areas:
-    total, divisor, pos, neg = tally.backend.sum_heights(tally, height, *parameters)
+def mean_height(tally: Tally, height: Height, *parameters: float, on_host: bool) -> Areas:
+    total, divisor, pos, neg = tally.backend.sum_heights(
+        tally, height, *parameters, on_host=on_host
+    )
     with np.errstate(invalid="ignore"):
         return Areas(total / divisor, pos, neg)
 
@@ -143,7 +156,7 @@ def _twice_negatives_below(at: Standing) -> Array:
     return 2 * at.neg_total - at.fp_above - at.fp
 
 
-def _share_of_negatives_below(at: Standing) -> Array:
+def share_of_negatives_below(at: Standing) -> Array:
     return _twice_negatives_below(at) / (2 * at.neg_total)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuauc._backends.data import DROPPED, Rows
+from gpuauc._backends.data import DROPPED, Rows, SuspectRowsError
 from gpuauc._backends.formats import FLOAT64, Array, ScoreFormat
 from gpuauc._backends.layout import spans
 from gpuauc._backends.protocol import Backend
@@ -93,13 +93,16 @@ def column_areas(matrix: Matrix, metric: Metric) -> Areas:
 
     def areas_of(columns: slice) -> Array:
         strip = matrix.strip(columns)
+        has_nan = False
         if has_few_positives:
-            tally = backend.tally_columns(strip.scores, strip.format, strip.classes)
+            tally, has_nan = backend.tally_columns(strip.scores, strip.format, strip.classes)
         elif is_tall:
             return np.array(area_of_rows(strip.pooled(), metric))[:, np.newaxis]
         else:
             tally = rank(strip.cells(segmented=True))
-        table = backend.to_host(backend.xp.stack([*metric(tally)]))
+        table = np.array(metric(tally, on_host=True))
+        if has_nan:
+            raise SuspectRowsError
         if len(tally.segments) == strip.scores.shape[1]:
             return table
         padded = np.tile([[np.nan], [0], [0]], strip.scores.shape[1])

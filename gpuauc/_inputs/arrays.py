@@ -69,14 +69,15 @@ class Argument:
 
     def _on(self, backend: Backend) -> Array:
         data = self._numbers()
-        if not isinstance(data, np.ndarray):  # a GPU library's dtype is unknown until now
+        on_host = isinstance(data, np.ndarray)
+        if not on_host:  # a GPU library's dtype is unknown until now
             data = backend.asarray(data)
         if data.dtype not in FORMAT_OF_DTYPE:
             raise TypeError(
                 f"{self.name} has dtype {data.dtype}. "
                 "Convert it to bool, an integer type or a float of at most 64 bits."
             )
-        return backend.asarray(data)
+        return backend.asarray(data) if on_host else data
 
 
 def read_argument(name: str, value: Any, *, to_host: bool) -> Argument:

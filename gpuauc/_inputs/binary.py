@@ -57,7 +57,9 @@ def with_rows(
     """``compute(rows)`` for a flattened batch."""
 
     def compute_rows(roles: Array) -> Result:
-        return compute(Rows(batch.backend, batch.format, batch.scores, roles, batch.weights))
+        rows = Rows(batch.backend, batch.format, batch.scores, roles, batch.weights)
+        del roles  # so that a backend can free them
+        return compute(rows)
 
     return with_roles(batch, compute_rows, pos_label, rule)
 

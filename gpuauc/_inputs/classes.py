@@ -99,7 +99,10 @@ def _columns_of_rows(batch: Batch, labels: Any) -> Array:
         if batch.weights is not None and labels is None:
             counted = backend.assign_roles(keys, None, None, ignored, batch.keep, None) == SUSPECT
         keys = xp.where(counted, keys, keys[int(kept.argmax())])
-    if keys.dtype.kind == "f":
+    if labels is None and batch.names is None and keys.dtype.kind in "iu":
+        if (classes := backend.find_classes(keys, batch.scores.shape[1])) is not None:
+            return classes if kept is None else xp.where(kept, classes, np.int32(-1))
+    elif keys.dtype.kind == "f":
         if not (is_whole(keys) & (abs(keys) < 2.0**63)).all():
             raise SuspectRowsError
         keys = keys.astype(np.int64)

@@ -31,6 +31,18 @@ def test_count_pairs(backend, sample, rng):
     assert backend.count_pairs(rows) == (twice_u, pos, neg)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("decimals", [0, 2, 9])
+def test_count_pairs_between_the_small_and_large_methods(backend, dtype, decimals):
+    rng = np.random.default_rng(decimals)
+    scores = rng.standard_normal(20_001).round(decimals).astype(dtype)
+    roles = rng.integers(0, 3, len(scores), np.uint8)
+    wide = scores.astype(np.float64)  # NumPy 2.4 can misorder float16 under AVX-512
+    pos, neg = wide[roles == 1], np.sort(wide[roles == 0])
+    twice_u = neg.searchsorted(pos).sum() + neg.searchsorted(pos, "right").sum()
+    assert backend.count_pairs(rows_of(backend, roles, scores)) == (twice_u, len(pos), len(neg))
+
+
 @given(binary_samples(["float16", "bfloat16", "int8", "int16", "uint16", "bool"]), generators)
 def test_histogram_in_two_batches(backend, sample, rng):
     roles, counts = random_roles(rng, sample.labels), empty_histogram(backend)
@@ -49,7 +61,8 @@ def test_histogram_in_two_batches(backend, sample, rng):
 def test_tally_columns(backend, sample, rng):
     own_column, matrix = sample.labels.astype(np.int32), sample.scores[:, :-1]
     own_column[1:][rng.random(len(own_column) - 1) < rng.choice([0, 0.4])] = -1
-    tally = backend.tally_columns(*stored(backend, matrix), backend.asarray(own_column))
+    tally, has_nan = backend.tally_columns(*stored(backend, matrix), backend.asarray(own_column))
+    assert not has_nan
     assert to_numpy(tally.segments).tolist() == list(range(matrix.shape[1]))
     for column, (start, stop) in enumerate(itertools.pairwise(to_numpy(tally.starts).tolist())):
         roles = np.where(own_column < 0, DROPPED, own_column == column).astype(np.uint8)

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from gpuauc._backends import tuning
-from gpuauc._backends.cpu import columns, histogram, pairs, rowwise, sums, tally, threads
+from gpuauc._backends.collector import Collector
+from gpuauc._backends.cpu import columns, histogram, pairs, redraw, rowwise, sums, tally, threads
+from gpuauc._backends.cpu.collector import CpuCollector
 from gpuauc._backends.data import Height, HeightSums, Rows, Tally
 from gpuauc._backends.formats import Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
@@ -47,22 +49,34 @@ class CpuBackend:
         return tally.tally(rows, keys=keys, locate=locate)
 
     def sum_heights(
-        self, tally: Tally, height: Height, *parameters: float, exact: bool = False
+        self,
+        tally: Tally,
+        height: Height,
+        *parameters: float,
+        exact: bool = False,
+        on_host: bool = False,
     ) -> HeightSums:
         return sums.sum_heights(tally, height, *parameters, exact=exact)
 
     def histogram_tally(self, counts: Array, format: ScoreFormat) -> Tally:
         return histogram.histogram_tally(self, counts, format)
 
-    def tally_columns(self, matrix: Array, format: ScoreFormat, own_column: Array) -> Tally:
-        return columns.tally_columns(self, matrix, format, own_column)
+    def tally_columns(
+        self, matrix: Array, format: ScoreFormat, own_column: Array
+    ) -> tuple[Tally, Array]:
+        return columns.tally_columns(self, matrix, format, own_column), False
+
+    def collector(self, format: ScoreFormat, limit: int, histogram: Array | None) -> Collector:
+        return CpuCollector(self, format, limit, histogram)
 
     map = staticmethod(threads.thread_map)
     assign_roles = staticmethod(rowwise.assign_roles)
+    find_classes = staticmethod(rowwise.find_classes)
     keys = staticmethod(rowwise.keys)
     widen = staticmethod(rowwise.widen)
     row_sums = staticmethod(rowwise.row_sums)
     segment_sums = staticmethod(sums.segment_sums)
+    redrawer = staticmethod(redraw.redrawer)
     count_pairs = staticmethod(pairs.count_pairs)
     add_to_histogram = staticmethod(histogram.add_to_histogram)
 

@@ -54,6 +54,14 @@ def assign_roles(
     return roles
 
 
+def find_classes(labels: Array, size: int) -> Array | None:
+    if labels.min() != 0 or labels.max() != size - 1:
+        return None
+    is_found = np.zeros(size, bool)
+    is_found[labels] = True
+    return labels.astype(np.int32) if is_found.all() else None
+
+
 def kept_indices(roles: Array) -> Array | None:
     """The rows to rank, or None for all of them."""
     worst = roles.max(initial=0)

@@ -43,7 +43,10 @@ def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
 
     # Room for all-distinct scores. Pages that are never written cost nothing.
     room = sum(len(block.words) for block in blocks)
-    tp, fp = (np.empty(room, np.int64 if rows.weights is None else np.float64) for _ in range(2))
+    tp = np.empty(room, np.int64 if rows.weights is None else np.float64)
+    # A block's entries start no later than its words, and wait until earlier blocks have read theirs.
+    overwrites_words = blocks and packing.layout.dtype.itemsize == 8 and not locate
+    fp = blocks[0].words.base.view(tp.dtype) if overwrites_words else np.empty_like(tp)
     all_keys = np.empty(room, rows.format.key_dtype) if keys else None
     entry_of_row = np.full(len(rows.scores), -1, np.int64) if locate else None
 

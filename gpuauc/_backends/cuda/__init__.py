@@ -10,7 +10,9 @@ import cupy
 import numpy as np
 
 from gpuauc._backends import tuning
+from gpuauc._backends.collector import Collector
 from gpuauc._backends.cuda import columns, pairs, rowwise, sums, tally, transfer
+from gpuauc._backends.cuda.collector import CudaCollector
 from gpuauc._backends.cuda.context import DeviceContext
 from gpuauc._backends.data import Rows, Tally
 from gpuauc._backends.formats import FLOAT32, Array, ScoreFormat
@@ -52,10 +54,16 @@ class CudaBackend(DeviceContext):
     def histogram_tally(self, counts: Array, format: ScoreFormat) -> Tally:
         return tally.histogram_tally(self, counts, format)
 
-    def tally_columns(self, matrix: Array, format: ScoreFormat, own_column: Array) -> Tally:
+    def tally_columns(
+        self, matrix: Array, format: ScoreFormat, own_column: Array
+    ) -> tuple[Tally, Array]:
         return columns.tally_columns(self, matrix, format, own_column)
 
+    def collector(self, format: ScoreFormat, limit: int, histogram: Array | None) -> Collector:
+        return CudaCollector(self, format, limit, histogram)
+
     assign_roles = staticmethod(rowwise.assign_roles)
+    find_classes = staticmethod(rowwise.find_classes)
     keys = staticmethod(rowwise.keys)
     widen = staticmethod(rowwise.widen)
     row_sums = staticmethod(rowwise.row_sums)

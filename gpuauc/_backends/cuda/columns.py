@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 
 from gpuauc._backends.cuda.launch import blocks_for, card, contiguous, kernel, strides
-from gpuauc._backends.data import Rows, SuspectRowsError, Tally
+from gpuauc._backends.data import Rows, Tally
 from gpuauc._backends.formats import Array, ScoreFormat
 
 if TYPE_CHECKING:
@@ -18,7 +18,9 @@ _THREADS = 1024
 _SPARE_BYTES = 256  # for each column's last entry, and alignment
 
 
-def tally_columns(backend: Backend, matrix: Array, format: ScoreFormat, own_column: Array) -> Tally:
+def tally_columns(
+    backend: Backend, matrix: Array, format: ScoreFormat, own_column: Array
+) -> tuple[Tally, Array]:
     height, width = matrix.shape
     cells = matrix, height, width, *strides(matrix), contiguous(own_column)
     scores, roles = cupy.empty(height, format.storage), cupy.empty(height, np.uint8)
@@ -45,13 +47,12 @@ def tally_columns(backend: Backend, matrix: Array, format: ScoreFormat, own_colu
         threads=_THREADS,
         shared=capacity * positive_bytes + _SPARE_BYTES,
     )
-    tp, starts, segments = (cupy.empty(length, np.int64) for length in (size, width + 1, width))
+    tp, heads = cupy.empty(size, np.int64), cupy.empty(2 * width + 1, np.int64)
+    starts, segments = heads[: width + 1], heads[width + 1 :]
     kernel("columns", "finish_columns", format)(
         width, firsts, positives.tp, tp, fp, starts, segments
     )
-    if has_nan.item():
-        raise SuspectRowsError
-    return Tally(backend, format, tp, fp, starts, segments)
+    return Tally(backend, format, tp, fp, starts, segments), has_nan
 
 
 def _plan(matrix: Array, n_positives: int, positive_bytes: int) -> tuple[int, int]:

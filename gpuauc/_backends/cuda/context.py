@@ -51,17 +51,24 @@ class DeviceContext:
         torch = sys.modules.get("torch")
         if torch is not None and torch.cuda.is_initialized():
             stream = cupy.cuda.get_current_stream()
-            if (pointer := torch.cuda.current_stream(self.number).cuda_stream) != stream.ptr:
+            # What Triton calls, too: ``torch.cuda.current_stream`` takes ten times as long.
+            if (pointer := torch._C._cuda_getCurrentRawStream(self.number)) != stream.ptr:
                 cupy.cuda.Stream.from_external(_StreamHandle(pointer)).use()
                 undo.append(stream.use)
             allocate = _torch_allocator(self.number)
         else:
-            pool = _own_pool(self.number)
-            undo.append(pool.free_all_blocks)
-            allocate = pool.malloc
+            # Arrays hold a pool weakly, so this one's cache goes with the call.
+            allocate = cupy.cuda.MemoryPool().malloc
         using = cupy.cuda.using_allocator(allocate)
         using.__enter__()
         undo.append(lambda: using.__exit__(None, None, None))
+
+
+def external_stream(handle: int) -> Any:
+    """Another library's stream as CuPy's."""
+    if not handle:
+        return cupy.cuda.Stream.null
+    return cupy.cuda.Stream.from_external(_StreamHandle(handle))
 
 
 def out_of_memory(size: int) -> MemoryError:
@@ -86,12 +93,6 @@ def _torch_allocator(number: int) -> Callable[[int], Any]:
             raise out_of_memory(size) from None
 
     return allocate
-
-
-@functools.cache
-def _own_pool(number: int) -> Any:
-    """Apart from CuPy's default pool, so that emptying it does not disturb the user's cache."""
-    return cupy.cuda.MemoryPool()
 
 
 def _unwind(undo: list[Callable[[], object]]) -> None:

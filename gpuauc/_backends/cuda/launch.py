@@ -18,15 +18,17 @@ class Kernel:
     """Call it with a number of blocks and its arguments. A Python int goes as an ``i64``."""
 
     def __init__(self, function: Any) -> None:
-        self._function = function
+        self.function = function
+        self._roomy_cards: set[Card] = set()
 
     def __call__(
         self, blocks: int, *arguments: Any, threads: int = THREADS, shared: int = 0
     ) -> None:
-        if shared:  # always the most, or one thread could lower it under another's launch
-            self._function.max_dynamic_shared_size_bytes = card().shared_bytes
+        if shared and card() not in self._roomy_cards:
+            self.function.max_dynamic_shared_size_bytes = card().shared_bytes
+            self._roomy_cards.add(card())
         if blocks:
-            self._function((blocks,), (threads,), arguments, shared_mem=shared)
+            self.function((blocks,), (threads,), arguments, shared_mem=shared)
 
 
 @functools.cache
@@ -83,9 +85,4 @@ def contiguous(array: Array | None) -> Array | None:
 def struct(*fields: Array | int | None, dtype: Any = np.int64) -> Array:
     """A C struct of 64-bit fields, to pass by value. The caller keeps its arrays alive."""
     values = [field.data.ptr if isinstance(field, cupy.ndarray) else field or 0 for field in fields]
-    return np.array(values, dtype).view(_struct_dtype(len(fields)))
-
-
-@functools.cache
-def _struct_dtype(size: int) -> np.dtype[Any]:
-    return np.dtype([("fields", np.int64, (size,))])
+    return np.array(values, dtype).view(f"V{8 * len(fields)}")

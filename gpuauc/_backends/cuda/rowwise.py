@@ -48,6 +48,14 @@ def _roles_kernel(
     return launch, (*patterns, wanted, sign, weight_bits.type(weight_format.infinity))
 
 
+def find_classes(labels: Array, size: int) -> Array | None:
+    classes, found = cupy.empty(len(labels), np.int32), cupy.zeros(size + 1, np.uint8)
+    find = kernel("roles", "find_classes", LABEL=f"u{8 * labels.itemsize}", WEIGHT="u32")
+    find(blocks_for(len(labels)), contiguous(labels), len(labels), size, classes, found)
+    is_found = found.get()
+    return classes if is_found[:-1].all() and not is_found[-1] else None
+
+
 def keys(scores: Array, format: ScoreFormat) -> Array:
     return _map_scores("make_keys", scores, format, format.key_dtype)
 

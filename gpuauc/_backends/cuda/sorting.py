@@ -7,90 +7,110 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
-from gpuauc._backends.cuda import rowwise
 from gpuauc._backends.cuda.context import out_of_memory
 from gpuauc._backends.cuda.launch import THREADS, blocks_for, c_type, contiguous, kernel, strides
-from gpuauc._backends.data import DROPPED, SUSPECT, Rows, SuspectRowsError
+from gpuauc._backends.data import DROPPED, Rows, SuspectRowsError
 from gpuauc._backends.formats import Array
-from gpuauc._backends.layout import Layout
+from gpuauc._backends.layout import Layout, segment_bits
+
+
+_INDEX_BITS = 31
 
 
 class SortedWords(NamedTuple):
-    """The sorted words are ``buffer[:front]``, then the last ``back``."""
-
-    buffer: Array
-    front: int
-    back: int
-
-    @property
-    def parts(self) -> tuple[Array, Array]:
-        return self.buffer[: self.front], self.buffer[len(self.buffer) - self.back :]
+    words: Array
+    front: int  # in a split layout, the keys after this many have lost their top bit
+    defines: dict[str, object]
+    weights: Array | None = None  # in the words' order, if their payload is the row number
 
 
-def word_defines(rows: Rows, layout: Layout) -> dict[str, object]:
-    segmented = rows.segments is not None
-    return {
+class SortedRecords(NamedTuple):
+    records: Array  # (rows, 2); see records.cu
+    segments: Array | None
+    numbers: Array
+
+
+def indexed_layout(rows: Rows) -> Layout | None:
+    """Whole keys beside row numbers, if they fit."""
+    index_bits = min(_INDEX_BITS, 63 - rows.format.bits - segment_bits(rows))
+    fits = len(rows.scores).bit_length() <= index_bits
+    return Layout(np.dtype(np.uint64), rows.format.bits, index_bits) if fits else None
+
+
+def sorted_words(
+    rows: Rows, layout: Layout, *, indexed: bool = False, release_roles: bool = False
+) -> SortedWords:
+    size = len(rows.scores)
+    defines = {
         "WORD": c_type(layout.dtype),
         "PAYLOAD_BITS": layout.payload_bits,
-        "SEGMENTED": segmented,
+        "SPLIT": layout.split,
+        "INDEXED": indexed,
+        "SEGMENTED": rows.segments is not None,
     }
-
-
-def sorted_words(rows: Rows, layout: Layout) -> SortedWords:
-    size = len(rows.scores)
-    segment_type = "i32" if rows.segments is None else f"i{8 * rows.segments.itemsize}"
-    defines = word_defines(rows, layout)
-    pack = kernel("pack", "pack", rows.format, SPLIT=layout.split, SEGMENT=segment_type, **defines)
+    pack = kernel("pack", "pack", rows.format, SEGMENT=_segment_type(rows), **defines)
     buffer, packed = cupy.empty(size, layout.dtype), cupy.zeros(3, np.int64)
-    others = map(contiguous, (rows.roles, rows.weights, rows.segments))
+    weights = contiguous(rows.weights)
     pack(
-        blocks_for(size, 16 * THREADS),
-        rows.scores,
-        *strides(rows.scores),
-        *others,
-        size,
-        buffer,
-        packed,
+        blocks_for(size, 64 // layout.dtype.itemsize * THREADS),
+        *(rows.scores, *strides(rows.scores), contiguous(rows.roles)),
+        *(None if indexed else weights, contiguous(rows.segments), size, buffer, packed),
     )
     front, back, is_suspect = packed.get().tolist()
     if is_suspect:
         raise SuspectRowsError
-    words = SortedWords(buffer, front, back)
-    for part in words.parts:
+    if release_roles:
+        rows.roles = None
+    if moved := min(back, size - front - back):  # close the gap that dropped rows leave
+        buffer[front : front + moved] = buffer[size - moved :]
+    words = buffer[: front + back]
+    for part in (words[:front], words[front:]) if front and back else (words,):
         try:
             part.sort()
         except MemoryError:  # Thrust's does not say how much
             raise out_of_memory(part.nbytes) from None
-    return words
+    if not indexed or weights is None:
+        return SortedWords(words, front, defines)
+    gathered = cupy.empty(len(words), np.float64)
+    gather = kernel("pack", "gather_weights", rows.format, SEGMENT=_segment_type(rows), **defines)
+    gather(blocks_for(len(words)), words, len(words), weights, weights.itemsize, gathered)
+    return SortedWords(words, front, defines, gathered)
 
 
-def sorted_order(rows: Rows) -> tuple[Array, Array]:
-    """The kept rows' numbers by segment and key, and all rows' keys."""
-    format, is_dropped = rows.format, rows.roles == DROPPED
-    keys = rowwise.keys(rows.scores, format)
-    is_suspect = rows.roles >= SUSPECT
-    if format.infinity is not None:
-        is_nan = keys - (format.zero_key - format.infinity) > 2 * format.infinity
-        is_suspect |= is_nan & ~is_dropped
-    if is_suspect.any():
+def sorted_records(rows: Rows) -> SortedRecords:
+    size, weights, is_wide = len(rows.scores), contiguous(rows.weights), rows.format.bits == 64
+    make, gather = (
+        kernel("records", name, rows.format, SEGMENT=_segment_type(rows))
+        for name in ("make_records", "gather_records")
+    )
+    keys, records = cupy.empty(size, np.uint64), cupy.empty((size, 2), np.uint64)
+    found = cupy.zeros(2, np.int64)
+    make(
+        blocks_for(size),
+        *(rows.scores, *strides(rows.scores), contiguous(rows.roles)),
+        *(weights, 0 if weights is None else weights.itemsize, contiguous(rows.segments)),
+        *(size, keys, records, found),
+    )
+    dropped, is_suspect = found.get().tolist()
+    if is_suspect:
         raise SuspectRowsError
-    dropped = int(cupy.count_nonzero(is_dropped))
+    order, segments = _argsort(keys), None
+    del keys
+    # A 64-bit integer may have the key that marks dropped rows, so they become one more segment.
+    if is_wide and (rows.segments is not None or (dropped and rows.format.infinity is None)):
+        segments = 0 if rows.segments is None else rows.segments.astype(np.uint32)
+        segments = cupy.where(rows.roles == DROPPED, np.uint32(rows.n_segments), segments)
+        segments = segments.astype(np.uint32, copy=False).take(order)
+        by_segment = _argsort(segments)
+        order, segments = order.take(by_segment), segments.take(by_segment)
+    kept = size - dropped
+    in_order = cupy.empty((kept, 2), np.uint64)
+    gather(blocks_for(kept), records, order, kept, in_order)
+    return SortedRecords(in_order, segments, order)
 
-    major = rows.segments  # dropped rows go last, as one more segment
-    if dropped:
-        major = (
-            is_dropped
-            if major is None
-            else cupy.where(is_dropped, rows.n_segments, major.astype(np.uint32))
-        )
-    if major is None:
-        order = _argsort(keys)
-    elif format.bits <= 32:
-        order = _argsort(major.astype(np.uint64) << 32 | keys)
-    else:
-        order = _argsort(keys)
-        order = order[_argsort(major[order].astype(np.min_scalar_type(rows.n_segments)))]
-    return order[: len(order) - dropped], keys
+
+def _segment_type(rows: Rows) -> str:
+    return "i32" if rows.segments is None else f"i{8 * rows.segments.itemsize}"
 
 
 def _argsort(keys: Array) -> Array:

@@ -24,13 +24,14 @@ def segment_sums(values: Array, starts: Array) -> Array:
 
 
 def sum_heights(
-    tally: Tally, height: Height, *parameters: float, exact: bool = False
+    tally: Tally, height: Height, *parameters: float, exact: bool = False, on_host: bool = False
 ) -> HeightSums:
     table = cupy.empty((4, len(tally.starts) - 1), np.int64 if exact else np.float64)
     code = trace(height, len(parameters))
     _sum(
         tally.tp, tally.fp, tally.starts, table, parameters, HEIGHT=code, WEIGHTED=tally.is_weighted
     )
+    table = table.get() if on_host else table
     return HeightSums(table[0], table[1], table[2], table[3])
 
 

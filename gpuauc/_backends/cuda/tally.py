@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import cupy
 import numpy as np
 
 from gpuauc._backends import tuning
-from gpuauc._backends.cuda import rowwise
 from gpuauc._backends.cuda.launch import (
     THREADS,
     blocks_for,
@@ -18,40 +18,31 @@ from gpuauc._backends.cuda.launch import (
     strides,
     struct,
 )
-from gpuauc._backends.cuda.sorting import sorted_order, sorted_words, word_defines
+from gpuauc._backends.cuda.sorting import indexed_layout, sorted_records, sorted_words
 from gpuauc._backends.data import Rows, SuspectRowsError, Tally
-from gpuauc._backends.formats import FORMAT_OF_DTYPE, Array, ScoreFormat
+from gpuauc._backends.formats import Array, ScoreFormat
 from gpuauc._backends.layout import KEYS_OF_16_BITS, whole_row_layout
 
 if TYPE_CHECKING:
     from gpuauc._backends.protocol import Backend
 
-_TILE = 7 * THREADS  # as in tally.cu
-_PREFIX_WORDS = 6
+_STEP = 128  # as in tally.cu: the rows that a warp reads at once,
+_WARPS = THREADS // 32
+_TOTALS_WORDS = 6 * (_WARPS + 1)  # and the size of a block's totals
 
 
 def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
-    weighted = rows.weights is not None
-    if not locate and (layout := whole_row_layout(rows)):
-        buffer, front, back = sorted_words(rows, layout)
-        source = struct(buffer, front, len(buffer) - front - back)
-        defines = {"WEIGHTED": weighted, **word_defines(rows, layout)}
-        return _scan(rows.backend, rows.format, source, front + back, defines, keys=keys)
-
-    order, row_keys = sorted_order(rows)
-    fields = [
-        row_keys.take(order),
-        None if rows.segments is None else rows.segments.astype(np.uint32).take(order),
-        rows.roles.take(order),
-        None if rows.weights is None else rows.weights.take(order),
-    ]
-    if fields[-1] is not None and fields[-1].dtype != np.float64:
-        fields[-1] = rowwise.widen(fields[-1], FORMAT_OF_DTYPE[fields[-1].dtype])
-    places = (order, cupy.full(len(rows.scores), -1, np.int64)) if locate else (None, None)
-    defines = {"WEIGHTED": weighted, "SEGMENTED": rows.segments is not None}
-    return _scan(
-        rows.backend, rows.format, struct(*fields), len(order), defines, keys=keys, places=places
-    )
+    whole_rows = None if locate else whole_row_layout(rows)
+    if layout := whole_rows or indexed_layout(rows):
+        words, front, defines, weights = sorted_words(rows, layout, indexed=whole_rows is None)
+        source, size = struct(words, front, weights), len(words)
+    else:
+        records = sorted_records(rows)
+        source, size = struct(*records), len(records.records)
+        defines = {"SEGMENTED": rows.segments is not None, "INDEXED": locate}
+    defines = {**defines, "WEIGHTED": rows.weights is not None}
+    entry_of_row = cupy.full(len(rows.scores), -1, np.int64) if locate else None
+    return _scan(rows.backend, rows.format, source, size, defines, entry_of_row, keys=keys)
 
 
 def add_to_histogram(rows: Rows, counts: Array) -> None:
@@ -70,8 +61,8 @@ def add_to_histogram(rows: Rows, counts: Array) -> None:
 
 def histogram_tally(backend: Backend, counts: Array, format: ScoreFormat) -> Tally:
     source = struct(counts, counts.data.ptr + counts.strides[0])
-    defines: dict[str, object] = {"WEIGHTED": False, "HISTOGRAM": True}
-    return _scan(backend, format, source, KEYS_OF_16_BITS, defines, keys=True)
+    defines = dict.fromkeys(("WEIGHTED", "SEGMENTED", "INDEXED"), False) | {"HISTOGRAM": True}
+    return _scan(backend, format, source, KEYS_OF_16_BITS, defines, None, keys=True)
 
 
 def _scan(
@@ -79,35 +70,26 @@ def _scan(
     format: ScoreFormat,
     source: Array,
     size: int,
-    defines: dict[str, object],
+    defines: Mapping[str, object],
+    entry_of_row: Array | None,
     *,
     keys: bool,
-    places: tuple[Array | None, Array | None] = (None, None),
 ) -> Tally:
-    """``places`` are the sorted rows' numbers and the ``entry_of_row`` to fill."""
-    span = _TILE * max(1, blocks_for(size, _TILE * tuning.GPU_SPANS))
-    blocks = blocks_for(size, span)
-    span_totals, sizes = cupy.empty(blocks * _PREFIX_WORDS, np.int64), cupy.zeros(3, np.int64)
-    kernel("tally", "total_spans", format, **defines)(
-        blocks, source, size, span, span_totals, sizes
-    )
+    span = _STEP * max(1, blocks_for(size, _STEP * _WARPS * tuning.GPU_SPANS))
+    blocks = blocks_for(size, span * _WARPS)
+    rows = source, size, span, cupy.empty(blocks * _TOTALS_WORDS, np.int64)
+    sizes = cupy.zeros(3, np.int64)
+    kernel("tally", "total_spans", format, **defines)(blocks, *rows, sizes)
     entries, segments, is_suspect = sizes.get().tolist()
     if is_suspect:
         raise SuspectRowsError
 
-    dtype = np.float64 if defines["WEIGHTED"] else np.int64
-    result = Tally(
-        backend,
-        format,
-        tp=cupy.empty(entries, dtype),
-        fp=cupy.empty(entries, dtype),
-        starts=cupy.empty(segments + 1, np.int64) if entries else cupy.zeros(1, np.int64),
-        segments=cupy.empty(segments if entries else 0, np.int64),
-        keys=cupy.empty(entries, format.key_dtype) if keys else None,
-        entry_of_row=places[1],
-    )
+    # Few allocations, because each costs as much as a launch.
+    sums = cupy.empty((2, entries), np.float64 if defines["WEIGHTED"] else np.int64)
+    heads = cupy.empty(2 * segments + 1, np.int64) if entries else cupy.zeros(1, np.int64)
+    tp, fp, starts, numbers = sums[0], sums[1], heads[: segments + 1], heads[segments + 1 :]
+    entry_keys = cupy.empty(entries, format.key_dtype) if keys else None
     if entries:
-        outputs = result.tp, result.fp, result.keys, result.starts, result.segments
         write_entries = kernel("tally", "write_entries", format, **defines)
-        write_entries(blocks, source, size, span, span_totals, *outputs, *places)
-    return result
+        write_entries(blocks, *rows, tp, fp, entry_keys, starts, numbers, entry_of_row)
+    return Tally(backend, format, tp, fp, starts, numbers, entry_keys, entry_of_row)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import sys
 from typing import Any
 
@@ -31,7 +32,7 @@ def to_device(data: Any, number: int, library: str) -> Array:
         with data.device:
             host = data.get()
         return _upload(host)
-    if any(offset % data.itemsize for offset in (data.data.ptr, *data.strides)):
+    if math.gcd(data.data.ptr, *data.strides) % data.itemsize:
         return _realigned(data)
     return data
 
@@ -39,10 +40,12 @@ def to_device(data: Any, number: int, library: str) -> Array:
 def _view_tensor(tensor: Any, number: int) -> Array:
     """The same as DLPack gives, in a fifth of the time."""
     dtype = _dtype_of(tensor.dtype)
+    if tensor.is_contiguous():
+        return cupy.ndarray(tensor.shape, dtype, borrow(tensor, tensor.nbytes, number))
     strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
     reach = sum((length - 1) * stride for length, stride in zip(tensor.shape, strides, strict=True))
-    memory = borrow(tensor, reach + dtype.itemsize if tensor.numel() else 0, number)
-    return cupy.ndarray(tuple(tensor.shape), dtype, memory, strides)
+    memory = borrow(tensor, reach + dtype.itemsize, number)
+    return cupy.ndarray(tensor.shape, dtype, memory, strides)
 
 
 @functools.cache

@@ -30,9 +30,10 @@ struct Cells {  // a thread's part of one column
       u32 above[IN_FLIGHT] = {};
 #pragma unroll
       for (int item = 0; item < IN_FLIGHT; item++) {
-        i64 at = min(row + item * step, height - 1);
-        Key bits = column[at * row_stride];
-        is_negative[item] = row + item * step < height && own_column[at] >= 0 && own_column[at] != number;
+        i64 at = row + item * step;
+        Key bits = at < height ? column[at * row_stride] : 0;
+        i32 own = at < height ? own_column[at] : -1;
+        is_negative[item] = own >= 0 && own != number;
         has_nan |= is_negative[item] && is_nan(bits);
         keys[item] = key_of(bits);
       }

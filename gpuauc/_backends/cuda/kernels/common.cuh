@@ -14,11 +14,27 @@ constexpr u32 ALL_LANES = ~0u;
 constexpr int THREADS = 256;
 
 __device__ inline u32 lane() { return threadIdx.x & 31; }
+__device__ inline u32 lanes_below() { return (1u << lane()) - 1; }
 __device__ inline i64 thread_number() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
 template <class T> __device__ T warp_sum(T value) {
   for (int step = 16; step; step /= 2) value += __shfl_xor_sync(ALL_LANES, value, step);
   return value;
+}
+
+template <class T, class Shuffle> __device__ T shuffle_words(T value, Shuffle shuffle) {
+  u32 words[sizeof(T) / 4];
+  memcpy(words, &value, sizeof(T));
+#pragma unroll
+  for (u32& word : words) word = shuffle(word);
+  memcpy(&value, words, sizeof(T));
+  return value;
+}
+template <class T> __device__ T from_lane(T value, int other) {
+  return shuffle_words(value, [=](u32 word) { return __shfl_sync(ALL_LANES, word, other); });
+}
+template <class T> __device__ T from_lane_below(T value, int distance) {
+  return shuffle_words(value, [=](u32 word) { return __shfl_up_sync(ALL_LANES, word, distance); });
 }
 
 // The first index in [low, high) at which `is_before` turns false.
@@ -33,14 +49,6 @@ template <class Index, class Test> __device__ Index bisect(Index low, Index high
 // Scans a block of THREADS values in a fixed order. Returns the sum of the earlier threads' values.
 template <class T> __device__ T scan_block(T value, T& total) {
   __shared__ T warp_totals[THREADS / 32];
-  auto from_lane_below = [](T from, int distance) {
-    u32 words[sizeof(T) / 4];
-    memcpy(words, &from, sizeof(T));
-#pragma unroll
-    for (u32& word : words) word = __shfl_up_sync(ALL_LANES, word, distance);
-    memcpy(&from, words, sizeof(T));
-    return from;
-  };
   for (int distance = 1; distance < 32; distance *= 2) {
     T below = from_lane_below(value, distance);
     if (lane() >= distance) value = below + value;
@@ -68,6 +76,13 @@ template <int BITS, int MANTISSA> __device__ double widen_float(u32 bits) {
       : mantissa * __longlong_as_double(u64(1024 - BIAS - MANTISSA) << 52);
   return bits >> (BITS - 1) ? -size : size;
 }
+
+__device__ inline double weight_at(const void* weights, int weight_bytes, i64 row) {
+  return weight_bytes == 8 ? static_cast<const double*>(weights)[row]
+                           : widen_float<32, 23>(static_cast<const u32*>(weights)[row]);
+}
+
+struct __align__(16) Record { u64 key; double weight; };  // a negative's weight is negated
 
 #ifdef KEY  // a score format, as in ../../formats.py; INFINITY_BITS is 0 for integers
 using Key = KEY;

@@ -16,11 +16,11 @@ __device__ i64 run_length(const Word* words, i64 from, int direction, i64 known,
 // A tie across classes is two runs of equal words that differ only in the label. A bit mask of the
 // runs' ends gives their lengths, so that only a run that leaves the tile needs a search.
 extern "C" __global__ void __launch_bounds__(THREADS) survey(
-    const Word* __restrict__ words, i64 n, i64 rows_before, Survey* totals) {
+    const Word* __restrict__ words, i64 rows_before, i64 n, Survey* totals) {
   __shared__ u32 run_ends[THREADS];
   i64 tile = i64(blockIdx.x) * TILE;
   int last = min(n - tile, i64(TILE)) - 1, last_with_next = tile + last + 1 < n ? last + 1 : last;
-  const Word* mine = words + tile;
+  const Word* mine = words + rows_before + tile;
   u32 pos = 0, position_sum = 0, my_ends = 0, my_borders = 0;
 #pragma unroll 16
   for (int item = 0; item < ITEMS; item++) {

@@ -28,3 +28,13 @@ extern "C" __global__ void assign_roles(
   for (int item = 0; item < ITEMS; item++)
     if (first + item * THREADS < n) roles[first + item * THREADS] = found[item];
 }
+
+// Integer labels as int32, and which of `size` classes appear. `found[size]` is for any other label.
+extern "C" __global__ void find_classes(
+    const Label* labels, i64 n, i64 size, i32* classes, u8* found) {
+  i64 i = thread_number();
+  if (i >= n) return;
+  u64 number = labels[i] >> (8 * sizeof(Label) - 1) ? size : min(u64(labels[i]), u64(size));
+  classes[i] = number;
+  if (!found[number]) found[number] = 1;
+}

@@ -1,0 +1,52 @@
+"""The primitive behind a stream's update: copy unweighted binary rows into a compact store."""
+
+from __future__ import annotations
+
+import enum
+from typing import NamedTuple, Protocol
+
+from gpuauc._backends.formats import Array
+
+
+class Finding(enum.IntEnum):
+    """The places in a ledger: an int64 array in which a GPU notes what the host will check later."""
+
+    LOWEST_NEGATIVE = 0  # among the labels that are kept and not positive
+    HIGHEST_NEGATIVE = 1
+    STRAY_LABELS = 2
+    NAN_SCORES = 3  # collect.cu knows the places up to here
+    BAD_WEIGHTS_OR_MASK = 4
+    ROWS_WITHOUT_SOFTMAX = 5
+    ROWS_NOT_SUMMING_TO_ONE = 6
+
+
+class LabelCodes(NamedTuple):
+    """What numeric labels mean. A CPU needs ``negative``; a GPU reports it in ``ledger``."""
+
+    positive: int
+    negative: int | None
+    ignored: int | None
+    ledger: Array | None
+
+
+class Collector(Protocol):
+    """Keeps each class's scores, or counts them in a histogram. Only ``sides`` waits for a GPU."""
+
+    rows: int  # given so far, dropped ones included
+
+    @property
+    def nbytes(self) -> int:
+        """Of the scores kept, and of the room reserved for more."""
+
+    def add(self, scores: Array, roles: Array) -> None:
+        """Collect checked 1-D rows."""
+
+    def take(self, labels: Array, scores: Array, codes: LabelCodes) -> bool:
+        """Check and collect arrays of one shape in one pass, or do nothing and return False.
+
+        It declines a label dtype that it has no method for and rows past its limit. A CPU also
+        declines bad values.
+        """
+
+    def sides(self) -> tuple[list[Array], list[Array]]:
+        """The negatives' and the positives' scores, in pieces and in no particular order."""

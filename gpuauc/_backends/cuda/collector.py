@@ -1,0 +1,115 @@
+"""Collect a stream's rows with one launch a batch, and without waiting for the GPU."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpuauc._backends import tuning
+from gpuauc._backends.collector import LabelCodes
+from gpuauc._backends.cuda.context import external_stream
+from gpuauc._backends.cuda.launch import THREADS, c_type, contiguous, kernel
+from gpuauc._backends.data import DROPPED, NEGATIVE, POSITIVE
+from gpuauc._backends.formats import Array, ScoreFormat
+
+_ROLES = LabelCodes(POSITIVE, NEGATIVE, DROPPED, None)
+_MAX_CHUNKS = 512  # each adds a tenth or more, so no card can hold this many
+_BLOCK = (THREADS,)
+_LABEL_TYPES = {
+    np.dtype(bool): "u8",
+    np.dtype(np.int8): "signed char",
+    np.dtype(np.float32): "float",
+    **{np.dtype(name): c_type(np.dtype(name)) for name in ("u1", "i2", "i4", "i8", "f8")},
+}
+
+
+class CudaCollector:
+    """See ``Collector``. Scores go into chunks that grow, and that are never copied or moved."""
+
+    def __init__(
+        self, backend: Any, format: ScoreFormat, limit: int, histogram: Array | None
+    ) -> None:
+        self.rows = self.nbytes = 0
+        self._backend, self._format, self._limit = backend, format, limit
+        self._histogram = histogram
+        self._chunks: list[Array] = []
+        self._room = 0  # in the last chunk; only the GPU knows how many rows it has dropped
+        if histogram is None:
+            self._filled = cupy.zeros((_MAX_CHUNKS, 2), np.int64)
+            self._kernel, self._rows_per_block = "append_rows", 4 * THREADS
+            self._store: tuple[int, ...] = ()
+        else:
+            self._kernel, self._rows_per_block = "count_rows", THREADS
+            self._store, self._room = (histogram.data.ptr,), limit
+
+    def add(self, scores: Array, roles: Array) -> None:
+        self._limit = max(self._limit, self.rows + len(scores))
+        self.take(roles, scores, _ROLES)
+
+    def take(self, labels: Array, scores: Array, codes: LabelCodes) -> bool:
+        if (launch := self.launcher(labels.dtype, codes)) is None:
+            return False
+        labels, scores = contiguous(labels), contiguous(scores)
+        return bool(launch(labels.data.ptr, scores.data.ptr, scores.size))
+
+    def launcher(self, dtype: np.dtype[Any], codes: LabelCodes) -> Any:
+        """``take`` for contiguous memory, outside the backend's context; None if there is none.
+
+        It takes two addresses, a length and perhaps a stream's handle.
+        """
+        if dtype not in _LABEL_TYPES:
+            return None
+        function = kernel("collect", self._kernel, self._format, LABEL=_LABEL_TYPES[dtype]).function
+        positive, _, ignored, ledger = codes
+        rule = positive, positive if ignored is None else ignored, ledger
+        label_size, score_size = dtype.itemsize, self._format.storage.itemsize
+        number, per_block, current_device = (
+            self._backend.number,
+            self._rows_per_block,
+            cupy.cuda.runtime.getDevice,
+        )
+
+        def launch(labels: int, scores: int, size: int, handle: int | None = None) -> bool:
+            if size > self._limit - self.rows or current_device() != number:
+                return False
+            stream = None if handle is None else _stream(handle)
+            while size:
+                if not self._room:
+                    self._open_chunk(size)
+                count = min(size, self._room)
+                arguments = (labels, scores, count, *rule, *self._store)
+                function((-(-count // per_block),), _BLOCK, arguments, stream=stream)
+                self._room -= count
+                self.rows += count
+                size -= count
+                labels += count * label_size
+                scores += count * score_size
+            return True
+
+        return launch
+
+    def sides(self) -> tuple[list[Array], list[Array]]:
+        if not self._chunks:
+            return [], []
+        filled = list(zip(self._chunks, self._filled.get().tolist(), strict=False))
+        return (
+            [chunk[:negatives] for chunk, (negatives, _) in filled],
+            [chunk[len(chunk) - positives :] for chunk, (_, positives) in filled],
+        )
+
+    def _open_chunk(self, batch: int) -> None:
+        """A fifth more room, in whole batches so that equal ones are never cut in two."""
+        wanted = min(max(self.rows // 5, tuning.GPU_STREAM_CHUNK), self._limit - self.rows)
+        capacity = max(1, wanted // batch) * batch
+        with self._backend:
+            chunk = cupy.empty(capacity, self._format.storage)
+        filled = self._filled.data.ptr + len(self._chunks) * self._filled.strides[0]
+        self._chunks.append(chunk)
+        self._store, self._room = (chunk.data.ptr, capacity, filled), capacity
+        self.nbytes += chunk.nbytes
+
+
+_stream = functools.lru_cache(external_stream)
