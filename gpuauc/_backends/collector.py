@@ -9,7 +9,7 @@ from gpuauc._backends.formats import Array
 
 
 class Finding(enum.IntEnum):
-    """The places in a ledger: an int64 array in which a GPU notes what the host will check later."""
+    """The places in a ledger: an int64 array where a GPU notes what the host checks later."""
 
     LOWEST_NEGATIVE = 0  # among the labels that are kept and not positive
     HIGHEST_NEGATIVE = 1

@@ -1,0 +1,138 @@
+"""The way of a batch, or of another accumulator's rows, into an accumulator's stream."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpuauc._backends.cpu import CPU
+from gpuauc._backends.data import Rows
+from gpuauc._backends.formats import ScoreFormat
+from gpuauc._backends.protocol import Backend
+from gpuauc._backends.select import HOST, Origin, select_backend
+from gpuauc._core.columns import Matrix
+from gpuauc._core.streams.binary import HistogramStream, RowStream, binary_stream
+from gpuauc._core.streams.matrix import MatrixState, MatrixStream
+from gpuauc._core.streams.widening import common_format, widened
+from gpuauc._inputs.batch import Batch, read_batch
+from gpuauc._inputs.libraries import origin_of
+from gpuauc._inputs.streams.options import Options, Snapshot, align, check_mergeable
+from gpuauc._inputs.streams.results import ranking, widening
+from gpuauc._inputs.streams.screen import Screen
+from gpuauc._inputs.streams.shortcuts import no_shortcut, shortcut_like
+
+Stream: TypeAlias = RowStream | HistogramStream | MatrixStream
+
+
+class Intake:
+    """Every step that can refuse comes before the first that changes the state."""
+
+    def __init__(self, options: Options, device: object) -> None:
+        self.options, self.device = options, str(device)
+        if self.device != "auto":
+            select_backend(device)
+        self.origin = HOST  # of the first rows that lay on a GPU; array results go there
+        self.stream: Stream | None = None
+        self.shortcut = no_shortcut
+        self._screen = Screen(options)
+
+    def add(self, y_true: Any, y_score: Any, sample_weight: Any, mask: Any) -> None:
+        self.shortcut = no_shortcut
+        origin = origin_of(y_score)
+        backend = self._backend_for(origin_of(y_true) if origin is HOST else origin)
+        ignore_index = self.options.ignore_index
+        batch = read_batch(y_true, y_score, sample_weight, mask, ignore_index, backend=backend)
+        if not (batch.labels.size or batch.scores.size):
+            return
+        with backend, ranking():
+            align(batch, self.options)
+            stream, given_format = self._stream_for(backend, batch.format), batch.format
+            if stream.format is not given_format:
+                with widening(stream.format, given_format):
+                    batch.scores = widened(backend, batch.scores, given_format, stream.format)
+                batch.format = stream.format
+            if isinstance(stream, MatrixStream):
+                stream.add(self._matrix(batch))
+            else:
+                is_plain = batch.weights is None and batch.keep is None and batch.names is None
+                if not (is_plain and self._collect(stream, batch)):
+                    roles = self._screen.roles(batch)
+                    stream.add(Rows(backend, batch.format, batch.scores, roles, batch.weights))
+                if is_plain and given_format is stream.format:
+                    codes, collector = self._screen.codes(backend), stream.collector()
+                    if codes and collector:
+                        self.shortcut = shortcut_like(y_true, y_score, batch, collector, codes)
+        self._commit(stream, batch.origin)
+
+    def absorb(self, other: Snapshot, origin: Origin = HOST) -> None:
+        self.shortcut, screen, contents = no_shortcut, self._screen, other.contents
+        is_split = isinstance(contents, MatrixState) and bool(contents.columns)
+        is_exact = contents is None or (contents.is_exact and not is_split)
+        check_mergeable(self.options, other.options, is_exact=is_exact)
+        negative = screen.negative_among([other.negative])
+        if contents is not None:
+            backend = self._backend_for(origin)
+            with backend, ranking():
+                stream = self._stream_for(backend, contents.format)
+                with widening(stream.format, contents.format):
+                    stream.absorb(contents.on(backend).widened(stream.format))  # type: ignore[arg-type]
+            self._commit(stream, origin)
+        screen.negative, screen.fault = negative, screen.fault or other.fault
+        screen.n_not_summing += other.n_not_summing
+
+    def snapshot(self) -> Snapshot:
+        """Waits for a GPU. After a fault the rows are of no use, so they are left out."""
+        self.shortcut, screen, contents = no_shortcut, self._screen, None
+        if self.stream is not None:
+            with self.stream.backend, ranking():
+                screen.read_ledger(self.stream.backend)
+                contents = None if screen.fault else self.stream.contents()
+        return Snapshot(self.options, contents, screen.negative, screen.n_not_summing, screen.fault)
+
+    def sound_snapshot(self) -> Snapshot:
+        snapshot = self.snapshot()
+        if snapshot.fault:
+            raise ValueError(snapshot.fault)
+        return snapshot
+
+    def _backend_for(self, origin: Origin) -> Backend:
+        if self.stream is not None and self.stream.backend is not CPU:
+            return self.stream.backend
+        return select_backend(self.device, origin)
+
+    def _stream_for(self, backend: Backend, format: ScoreFormat) -> Stream:
+        """The stream, or a copy that is wider or on ``backend``."""
+        options, old = self.options, self.stream
+        common = format if old is None else common_format(old.format, format)
+        if old is not None and old.format is common and old.backend is backend:
+            return old
+        stream: Stream = (
+            binary_stream(backend, common, options.max_bytes)
+            if options.width is None
+            else MatrixStream(backend, common, options.max_bytes, softmax=bool(options.softmax))
+        )
+        if old is not None:
+            with widening(old.format, format):
+                stream.absorb(old.contents().on(backend).widened(common))  # type: ignore[arg-type]
+        return stream
+
+    def _collect(self, stream: RowStream | HistogramStream, batch: Batch) -> bool:
+        """On a GPU, check and store the batch in one launch."""
+        if batch.backend.xp is np or not (codes := self._screen.codes(batch.backend)):
+            return False
+        collector = stream.collector()
+        return collector is not None and collector.take(batch.labels, batch.scores, codes)
+
+    def _matrix(self, batch: Batch) -> Matrix:
+        matrix = Matrix(batch.backend, batch.format, batch.scores, weights=batch.weights)
+        if self.options.num_classes:
+            matrix.classes = self._screen.classes(batch)
+        else:
+            matrix.roles = self._screen.roles(batch)
+        return matrix
+
+    def _commit(self, stream: Stream, origin: Origin) -> None:
+        self.stream = stream
+        if self.origin is HOST:
+            self.origin = origin

@@ -1,0 +1,1 @@
+"""Checks on an accumulator's options, batches and files."""
