@@ -14,6 +14,7 @@ from gpuauc._core.areas import Areas, Metric, area_of_rows, rank
 from gpuauc._core.softmax import Softmax
 
 _CACHE_LINE_COLUMNS = 16
+_FEW_CLASSES = 24  # with no more, looking up the positives costs more than it saves
 
 
 @dataclass(slots=True)
@@ -27,6 +28,7 @@ class Matrix:
     roles: Array | None = None  # per cell
     weights: Array | None = None  # per row
     softmax: Softmax | None = None
+    first_column: int = 0  # of a strip, in the whole matrix
 
     def strips(self) -> list[slice]:
         """Column ranges that bound the scratch, yet use whole cache lines of a wide matrix."""
@@ -37,23 +39,34 @@ class Matrix:
         return spans(width, max(1, fitting, min(_CACHE_LINE_COLUMNS, width // 32)))
 
     def strip(self, columns: slice) -> Matrix:
-        """Some columns, with any softmax applied. Other columns' classes come past the last."""
-        strip = replace(self, scores=self.scores[:, columns], softmax=None)
+        """Some columns, with any softmax applied."""
+        strip = replace(
+            self,
+            scores=self.scores[:, columns],
+            softmax=None,
+            first_column=self.first_column + columns.start,
+        )
         if self.softmax is not None:
             strip.scores = self.softmax.scores(self.backend, self.scores, self.format, columns)
             strip.format = FLOAT64
         if self.roles is not None:
             strip.roles = self.roles[:, columns]
-        elif self.classes is not None and columns.start:
-            is_earlier = (self.classes >= 0) & (self.classes < columns.start)
-            shifted = self.classes + is_earlier * np.int32(columns.stop)
-            strip.classes = self.backend.xp.maximum(shifted - np.int32(columns.start), np.int32(-1))
         return strip
+
+    def own_columns(self) -> Array:
+        """``classes`` within a strip, with those of other strips past its last column."""
+        assert self.classes is not None
+        if not self.first_column:
+            return self.classes
+        own = self.classes - np.int32(self.first_column)
+        own = self.backend.xp.minimum(own.view(np.uint32), np.uint32(self.scores.shape[1]))
+        return self.backend.xp.where(self.classes < 0, self.classes, own.view(np.int32))
 
     def cell_roles(self) -> Array:
         if self.classes is None:
             return self.roles
-        columns = self.backend.xp.arange(self.scores.shape[1], dtype=np.int32)
+        first, width = self.first_column, self.scores.shape[1]
+        columns = self.backend.xp.arange(first, first + width, dtype=np.int32)
         roles = (columns[:, np.newaxis] == self.classes).view(np.uint8)
         roles |= (self.classes < 0).view(np.uint8) * np.uint8(DROPPED)
         return roles.T
@@ -88,14 +101,18 @@ class Matrix:
 def column_areas(matrix: Matrix, metric: Metric) -> Areas:
     """Each column's area against the rest, as NumPy arrays."""
     backend, (height, width) = matrix.backend, matrix.scores.shape
-    has_few_positives = matrix.classes is not None and matrix.weights is None
     is_tall = height >= backend.tall_rows
+    has_few_positives = (
+        matrix.classes is not None
+        and matrix.weights is None
+        and (width > _FEW_CLASSES or not is_tall)
+    )
 
     def areas_of(columns: slice) -> Array:
         strip = matrix.strip(columns)
         has_nan = False
         if has_few_positives:
-            tally, has_nan = backend.tally_columns(strip.scores, strip.format, strip.classes)
+            tally, has_nan = backend.tally_columns(strip.scores, strip.format, strip.own_columns())
         elif is_tall:
             return np.array(area_of_rows(strip.pooled(), metric))[:, np.newaxis]
         else:

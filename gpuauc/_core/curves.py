@@ -47,7 +47,7 @@ def precision_recall(tally: Tally, *, drop_intermediate: bool) -> Curve:
 
 
 def det(tally: Tally, *, drop_intermediate: bool) -> Curve:
-    """FPR, FNR and thresholds, from the last point with no false alarm to the first with no miss."""
+    """FPR, FNR and thresholds, between the points with no false alarm and with no miss."""
     pos, neg = totals(tally)
 
     def columns(tp: Array, fp: Array, scores: Array) -> Curve:
@@ -98,7 +98,7 @@ def _tabulate(
     reverse: bool = False,
     entries: range | None = None,
 ) -> list[Array]:
-    """Evaluate ``columns`` a block at a time, after ``origin``, at the entries that ``rule`` keeps."""
+    """``origin``, then ``columns`` at the entries that ``rule`` keeps, a block at a time."""
     backend, xp = tally.backend, tally.backend.xp
     assert tally.keys is not None
     within = slice(None) if entries is None else slice(entries.start, entries.stop)

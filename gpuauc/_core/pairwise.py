@@ -35,9 +35,7 @@ def pairwise_aucs(matrix: Matrix) -> tuple[Array, Array]:
     def one_way_aucs(columns: slice) -> Array:
         """Row a, column b: the AUC of class a against class b, on a's scores."""
         strip = matrix.strip(columns)
-        strip = replace(
-            strip, scores=strip.scores[order], classes=strip.classes[order], weights=weights
-        )
+        strip = replace(strip, scores=strip.scores[order], classes=classes, weights=weights)
         tally = rank(strip.cells(segmented=True), locate=True)
         twice_above = tally.tp.copy()  # a tie counts half
         twice_above[1:] += tally.tp[:-1]

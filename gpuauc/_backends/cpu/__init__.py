@@ -14,6 +14,10 @@ from gpuauc._backends.data import Height, HeightSums, Rows, Tally
 from gpuauc._backends.formats import Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
 
+# Until it has seen a larger allocation freed, glibc returns each block's temporaries to the system,
+# and faulting them in again adds half to the time of a call.
+np.empty(1 << 24, np.uint8)
+
 
 class CpuBackend:
     """See ``Backend`` for what each primitive does."""

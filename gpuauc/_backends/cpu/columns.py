@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpuauc._backends.cpu.rowwise import keys, row_spans
+from gpuauc._backends import tuning
+from gpuauc._backends.cpu.rowwise import keys
 from gpuauc._backends.data import Tally
 from gpuauc._backends.formats import Array, ScoreFormat
+from gpuauc._backends.layout import spans
 
 if TYPE_CHECKING:
     from gpuauc._backends.protocol import Backend
+
+_TILE_ROWS = 64  # at least
 
 
 def tally_columns(backend: Backend, matrix: Array, format: ScoreFormat, own_column: Array) -> Tally:
@@ -57,10 +61,15 @@ def tally_columns(backend: Backend, matrix: Array, format: ScoreFormat, own_colu
 def _transposed_keys(matrix: Array, format: ScoreFormat, is_kept: Array) -> Array:
     """The kept rows' keys with a column per row, copied a cache-sized tile at a time."""
     height = np.count_nonzero(is_kept)
-    dtype = np.promote_types(format.key_dtype, np.uint32)  # 16-bit sorts need AVX-512
-    columns, filled = np.empty((matrix.shape[1], height), dtype), 0
-    for span in row_spans(matrix):
+    stored, filled = np.empty((matrix.shape[1], height), matrix.dtype), 0
+    for span in spans(len(matrix), max(_TILE_ROWS, tuning.CPU_BLOCK // 8 // matrix.shape[1])):
         tile = matrix[span] if height == len(matrix) else matrix[span][is_kept[span]]
-        columns[:, filled : filled + len(tile)] = keys(tile.T.copy(), format, check=True)
+        stored[:, filled : filled + len(tile)] = tile.T
         filled += len(tile)
+    # NumPy's sort is fast for 16 bits only with AVX-512.
+    columns = (
+        np.empty(stored.shape, np.uint32) if format.bits == 16 else stored.view(format.key_dtype)
+    )
+    for span in spans(stored.size, tuning.CPU_BLOCK):
+        columns.reshape(-1)[span] = keys(stored.reshape(-1)[span], format, check=True)
     return columns

@@ -74,7 +74,7 @@ def _pack(rows: Rows, packing: Packing) -> tuple[Array, Array]:
 
     def pack(span: slice) -> None:
         words, goes_back = _words(rows, span, packing)
-        count = 0 if goes_back is None else np.count_nonzero(goes_back)
+        count = 0 if goes_back is None else int(np.count_nonzero(goes_back))
         if goes_back is None or count in (0, len(words)):
             claim(len(words), at_back=count > 0)[:] = words
             return

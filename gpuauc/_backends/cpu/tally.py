@@ -44,7 +44,7 @@ def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
     # Room for all-distinct scores. Pages that are never written cost nothing.
     room = sum(len(block.words) for block in blocks)
     tp = np.empty(room, np.int64 if rows.weights is None else np.float64)
-    # A block's entries start no later than its words, and wait until earlier blocks have read theirs.
+    # A block's entries start no later than its words, and come after earlier words were read.
     overwrites_words = blocks and packing.layout.dtype.itemsize == 8 and not locate
     fp = blocks[0].words.base.view(tp.dtype) if overwrites_words else np.empty_like(tp)
     all_keys = np.empty(room, rows.format.key_dtype) if keys else None
@@ -54,12 +54,8 @@ def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
     carries[0].set_result(Carry())
 
     def add_block(index: int) -> tuple[Array, Array]:
-        try:
-            local = _entries(rows, packing, blocks[index], keys=keys)
-            carry = carries[index].result()
-        except BaseException as error:
-            carries[index + 1].set_exception(error)
-            raise
+        local = _entries(rows, packing, blocks[index], keys=keys)
+        carry = carries[index].result()
         continues = int(local.segments[0] == carry.segment)
         count = len(local.tp)
         carried = continues * (count if len(local.starts) == 1 else int(local.starts[1]))
@@ -83,13 +79,25 @@ def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
             entry_of_row[_payload(blocks[index].words, packing)] = entries.cumsum(out=entries)
         return local.starts[continues:] + carry.entries, local.segments[continues:]
 
-    def add_block_quietly(index: int) -> tuple[Array, Array]:
-        with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the totals
-            return add_block(index)
+    def add_block_or_release(index: int) -> tuple[Array, Array]:
+        try:
+            with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the totals
+                return add_block(index)
+        except Exception as error:
+            if not carries[index + 1].done():
+                carries[index + 1].set_exception(error)
+            raise
 
-    heads = thread_map(add_block_quietly, range(len(blocks)))
+    try:
+        heads = thread_map(add_block_or_release, range(len(blocks)))
+    finally:  # after Ctrl-C, no thread may be left waiting
+        for carry in carries:
+            carry.cancel()
     size = carries[-1].result().entries
-    trim = (lambda array: array[:size].copy()) if size < room // 8 else (lambda array: array[:size])
+
+    def trim(array: Array) -> Array:
+        return array[:size].copy() if size < room // 8 else array[:size]
+
     return Tally(
         rows.backend,
         rows.format,

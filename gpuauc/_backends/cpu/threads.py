@@ -7,7 +7,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from gpuauc._backends import tuning
@@ -19,7 +19,7 @@ _this_thread = threading.local()
 
 
 def thread_count() -> int:
-    """The threads that this call may use: one inside the pool, which must not wait on itself."""
+    """The threads that this call may use: one inside another map."""
     if hasattr(_this_thread, "is_worker"):
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -30,9 +30,7 @@ def thread_count() -> int:
 
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(
-        tuning.CPU_MAX_THREADS, "gpuauc", lambda: setattr(_this_thread, "is_worker", True)
-    )
+    return ThreadPoolExecutor(tuning.CPU_MAX_THREADS, "gpuauc")
 
 
 if hasattr(os, "register_at_fork"):  # a child has the pool but not its threads
@@ -46,24 +44,46 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
         return [function(item) for item in items]
 
     results: list[Any] = [None] * len(items)
-    unclaimed, lock = iter(range(len(items))), threading.Lock()
-
-    def claim() -> int | None:
-        with lock:
-            return next(unclaimed, None)
+    errors: list[Exception] = []
+    unclaimed, progress = iter(range(len(items))), threading.Condition()
+    running, is_cancelled = 0, False
 
     def work() -> None:
-        for index in iter(claim, None):
-            results[index] = function(items[index])
+        nonlocal running
+        with progress:
+            running += 1
+        try:
+            while not (errors or is_cancelled) and (index := claim()) is not None:
+                results[index] = function(items[index])
+        except Exception as error:
+            errors.append(error)
+        finally:
+            with progress:
+                running -= 1
+                progress.notify()
 
+    def claim() -> int | None:
+        with progress:
+            return next(unclaimed, None)
+
+    # The caller works too, so the call ends even if the pool is busy or has no threads to give.
     try:
-        workers: list[Future[None]] = []
-        with contextlib.suppress(RuntimeError):  # no threads to be had, as at interpreter exit
-            workers.extend(_pool().submit(work) for _ in range(threads))
-        for worker in workers:
-            worker.result()
-        work()
-    finally:  # after an error or Ctrl-C, leave the workers nothing to start
-        for _ in iter(claim, None):
-            pass
+        with contextlib.suppress(RuntimeError):
+            for _ in range(threads - 1):
+                _pool().submit(_as_worker, work)
+        _as_worker(work)
+        with progress:
+            progress.wait_for(lambda: not running)
+    finally:
+        is_cancelled = True  # Ctrl-C
+    if errors:
+        raise errors.pop(0)
     return results
+
+
+def _as_worker(work: Callable[[], None]) -> None:
+    _this_thread.is_worker = True
+    try:
+        work()
+    finally:
+        del _this_thread.is_worker

@@ -13,7 +13,6 @@ from gpuauc._backends.data import DROPPED, Rows, SuspectRowsError
 from gpuauc._backends.formats import Array
 from gpuauc._backends.layout import Layout, segment_bits
 
-
 _INDEX_BITS = 31
 
 

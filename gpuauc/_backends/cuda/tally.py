@@ -60,7 +60,7 @@ def add_to_histogram(rows: Rows, counts: Array) -> None:
 
 
 def histogram_tally(backend: Backend, counts: Array, format: ScoreFormat) -> Tally:
-    source = struct(counts, counts.data.ptr + counts.strides[0])
+    source = struct(counts[0], counts[1])
     defines = dict.fromkeys(("WEIGHTED", "SEGMENTED", "INDEXED"), False) | {"HISTOGRAM": True}
     return _scan(backend, format, source, KEYS_OF_16_BITS, defines, None, keys=True)
 

@@ -32,7 +32,7 @@ class _Expression(NDArrayOperatorsMixin):
     def __init__(self, code: str) -> None:
         self.code = code
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any) -> _Expression:  # type: ignore[override]
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any) -> _Expression:
         return _Expression(_TEMPLATES[ufunc].format(*map(_code, inputs)))
 
     def __array_function__(
