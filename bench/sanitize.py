@@ -90,6 +90,12 @@ def cases():
         yield f"strided {dtype}", _strided, (y, scores), {}
         yield f"misaligned {dtype}", _misaligned, (y, scores), {}
         yield f"NaN {dtype}", _refusal, (y, np.where(keep, scores, np.nan)), {}
+    for dtype in ["f8", "i8"]:  # keys too wide to share a word with anything else
+        wide, options = (10 * logits).astype(dtype), {"sample_weight": weights, "mask": keep}
+        yield f"wide masked {dtype}", ap, (y, wide), options
+        yield f"wide masked groups {dtype}", gpuauc.grouped_roc_auc, (y, wide, groups), options
+        yield f"wide compare {dtype}", gpuauc.compare, (y, wide, wide // 3), {}
+    yield "double weights", auc, (y, single), {"sample_weight": weights, "mask": keep}
     yield "all tied", auc, (y, np.zeros_like(single)), {}
     yield "mask", auc, (y.astype("f4"), single), {"mask": keep}
     yield "ignore_index", ap, (np.where(keep, y, -100), single), {"ignore_index": -100}
@@ -159,6 +165,13 @@ def main(arguments=None):
 
         cupy.cuda.set_allocator(None)  # inside a pooled block, a stray access looks valid
     outcomes = [_agrees(cupy, *case) for case in cases()]
+    with mock.patch.object(tuning, "GPU_ALL_PAIRS_ROWS", 0):
+        outcomes += [
+            _agrees(cupy, f"{name}, in buckets", function, arrays, keywords)
+            for name, function, arrays, keywords in cases()
+            if function in (gpuauc.roc_auc_score, _strided, _refusal)
+            and keywords.keys() <= {"mask"}
+        ]
     with mock.patch.multiple(tuning, **LARGE_INPUT_PATHS):
         outcomes += [_agrees(cupy, f"{name}, as if large", *rest) for name, *rest in cases()]
     print(f"{sum(outcomes)} of {len(outcomes)} answers match the CPU's")

@@ -66,6 +66,14 @@ def compared(y_true, y_score, device="auto"):
     return gpuauc.compare(y_true, y_score, y_score.round(), device=device).standard_error
 
 
+def bootstrapped(y_true, y_score, device="auto", **options):
+    """Draws differ between devices, so this gives only what does not depend on them."""
+    interval = gpuauc.confidence_interval(
+        y_true, y_score, method="bootstrap", n_resamples=8, rng=0, device=device, **options
+    )
+    return interval.estimate, 0 < interval.standard_error < 0.2
+
+
 def spread(n):
     """Calls of about ``n`` rows or cells each, by name."""
     rng = np.random.default_rng(1)
@@ -92,6 +100,7 @@ def spread(n):
         "auc-partial": call(auc, max_fpr=0.1),
         "auc-weights32": call(auc, sample_weight=weights.astype(np.float32)),
         "auc-weights64": call(auc, sample_weight=weights),
+        "auc-float64-weights": call(auc, y_score=scores.astype(np.float64), sample_weight=weights),
         "precision": call(precision),
         "precision-float16": call(precision, y_score=scores.astype(np.float16)),
         "precision-float64": call(precision, y_score=scores.astype(np.float64)),
@@ -100,6 +109,8 @@ def spread(n):
         "precision-curve": call(gpuauc.precision_recall_curve, sample_weight=weights),
         "evaluation": call(evaluated),
         "comparison": call(compared),
+        "bootstrap": call(bootstrapped),
+        "bootstrap-clusters": call(bootstrapped, clusters=groups),
         "accumulated": call(accumulated),
         "accumulated-float16": call(accumulated, y_score=scores.astype(np.float16)),
         "grouped": call(gpuauc.grouped_roc_auc, groups=groups),

@@ -29,7 +29,7 @@ def test_no_call_brings_its_rows_to_the_host(gpu, name):
     call = calls.spread(20_000)[name]
     arguments, before = call.placed(cupy.asarray), gpu.downloaded
     call.function(**arguments)
-    assert gpu.downloaded - before < 2_000
+    assert gpu.downloaded - before < 10_000  # half a byte a row
 
 
 def test_auto_moves_only_large_host_input(gpu, monkeypatch):

@@ -74,7 +74,7 @@ def check_against_cpu(host, placed, host_weights=None, weights=None):
 # Answers
 
 
-@pytest.mark.parametrize("rows", [5_000, 3_000_017])
+@pytest.mark.parametrize("rows", [5_000, ROWS, 3_000_017])
 @pytest.mark.parametrize("name", calls.NAMES)
 def test_every_path_agrees_with_the_cpu(name, rows):
     call = spread(rows)[name]
@@ -295,12 +295,3 @@ def test_torch_input_takes_nine_bytes_a_row_from_torch_and_returns_them(torch):
     assert 0 < torch.cuda.max_memory_allocated() - before <= 9 * rows
     assert torch.cuda.memory_allocated() == before
     assert cupy.get_default_memory_pool().total_bytes() <= cupy_before
-
-
-def test_host_input_leaves_nothing_in_cupys_pool():
-    pool = cupy.get_default_memory_pool()
-    gc.collect()
-    pool.free_all_blocks()
-    before = pool.total_bytes()
-    gpuauc.roc_auc_score(*calls.binary(3_000_017), device="cuda")
-    assert pool.total_bytes() <= before

@@ -1,6 +1,8 @@
 """Tests that need most of an 80 GB card. Run them with nothing else on it."""
 
 import gc
+import subprocess
+import sys
 from fractions import Fraction
 
 import cupy
@@ -8,6 +10,7 @@ import numpy as np
 import pytest
 
 import gpuauc
+from tests.arrays import CHECKOUT
 
 torch = pytest.importorskip("torch")
 
@@ -106,3 +109,27 @@ def test_a_card_that_is_really_full_gives_a_memory_error_and_recovers():
         del hog
         release()
     assert gpuauc.roc_auc_score(labels, scores) == auc
+
+
+WITHOUT_TORCH = """
+import cupy, gpuauc
+from tests.cuda.calls import binary
+
+def free_after(rows):
+    sample = binary(rows)
+    gpuauc.roc_auc_score(*sample, device="cuda")
+    gpuauc.roc_curve(*sample, device="cuda")
+    gpuauc.evaluate(*sample, device="cuda").roc_auc()
+    return cupy.cuda.Device().mem_info[0]
+
+before = free_after(2_500_000)  # loads the kernels
+print(before - free_after(20_000_000))
+"""
+
+
+def test_host_input_without_torch_gives_its_memory_back():
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT_TORCH], cwd=CHECKOUT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout) < 10_000_000  # half a byte a row

@@ -20,7 +20,8 @@ MUTATIONS = {
     "no barrier after clearing bins": ("auc-float16", *without_barrier("bins[bin] = 0;\n")),
     "no barrier before searching": ("one-vs-rest", *without_barrier("near_entries[i] = 0;\n")),
     "no barrier after marking runs": ("auc-float32", *without_barrier("] = my_ends;\n")),
-    "a read past the end": ("auc-float32", "item * THREADS, n - 1)", "item * THREADS, n)"),
+    "no barrier after claiming room": ("accumulated", *without_barrier("& 0xFFFF));\n")),
+    "a read past the end": ("auc-float32", "min(i, size - 1)", "min(i, size)"),
     "a tie counted as a win": ("one-vs-rest", "(nearest < keys[item])", "(nearest <= keys[item])"),
     "a lane left out of a sum": ("auc-weights32", "int step = 16;", "int step = 8;"),
     "a narrower parameter": ("roc-curve", "Source source, i64 n,", "Source source, i32 n,"),
@@ -29,6 +30,7 @@ MUTATIONS = {
 spread = functools.cache(calls.spread)
 
 
+@pytest.mark.usefixtures("always_sort")
 @pytest.mark.parametrize(("name", "right", "wrong"), MUTATIONS.values(), ids=MUTATIONS)
 def test_a_broken_kernel_is_caught(name, right, wrong, monkeypatch, request, forget_kernels):
     call = spread(70_000)[name]

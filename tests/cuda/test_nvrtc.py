@@ -3,11 +3,14 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
+from unittest import mock
 
 import cupy
 import pytest
 from cupy_backends.cuda.libs import nvrtc
 
+from bench import sanitize
+from gpuauc._backends import tuning
 from tests.cuda import calls
 from tests.emulation.machine import gpu
 
@@ -20,9 +23,10 @@ def requested(forget_kernels):
     """``(source, options, kernel name)`` of each kernel that a spread of calls launches."""
     forget_kernels()
     gpu.compiled.clear()
-    for rows in (1_000, 70_000):
-        for call in calls.spread(rows).values():
-            call.check(call.function(**call.placed(cupy.asarray)), call.on_cpu())
+    for rows, bucket_rows in (1_000, 0), (20_000, 20_000), (70_000, 0):
+        with mock.patch.object(tuning, "GPU_BUCKET_ROWS", bucket_rows):
+            for call in calls.spread(rows).values():
+                call.check(call.function(**call.placed(cupy.asarray)), call.on_cpu())
     return list(gpu.compiled)
 
 
@@ -44,10 +48,20 @@ def spilled_bytes(report):
     return sum(map(int, re.findall(r"(\d+) bytes spill", report)))
 
 
-def test_the_calls_reach_every_kernel(requested):
+def defined_kernels():
     files = (resources.files("gpuauc._backends.cuda") / "kernels").iterdir()
-    defined = {name for file in files for name in re.findall(KERNEL_NAME, file.read_text("utf-8"))}
-    assert {name for _, _, name in requested} == defined
+    return {name for file in files for name in re.findall(KERNEL_NAME, file.read_text("utf-8"))}
+
+
+def test_the_calls_reach_every_kernel(requested):
+    assert {name for _, _, name in requested} == defined_kernels()
+
+
+def test_the_sanitizers_script_reaches_every_kernel(forget_kernels):
+    forget_kernels()
+    gpu.compiled.clear()
+    assert sanitize.main(["--emulated"]) == 0
+    assert {name for _, _, name in gpu.compiled} == defined_kernels()
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90", "sm_100"])

@@ -11,15 +11,15 @@ import numpy as np
 from tests.emulation.machine import (
     POISON,
     Device,
-    MemoryPointer,
     current,
     get_allocator,
     gpu,
     memory_of,
+    pointer_to,
     synchronize,
 )
 
-DTYPE_CODES = "?bhilqBHILQefdFD"
+DTYPE_CODES = "?bhilqBHILQeEfdFD"  # E is the bfloat16 of ml_dtypes
 SCALARS = (bool, int, float, complex, np.number, np.bool_)
 SMALLEST_NORMAL = np.finfo(np.float32).smallest_normal
 
@@ -190,7 +190,7 @@ class ndarray:
 
     @property
     def data(self):
-        return MemoryPointer(self._values)
+        return pointer_to(self._values)
 
     @property
     def flags(self):

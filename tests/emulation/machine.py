@@ -106,15 +106,26 @@ class Memory:
         weakref.finalize(self, pool._charge, -pool._reserve(size))
 
 
+class UnownedMemory:
+    def __init__(self, ptr, size, owner, device_id):
+        self.size, self.device_id, self._owner = size, device_id, owner
+
+
+class MemoryPointer:
+    ptr = 0  # an allocator only accounts for memory; the address comes from NumPy
+
+    def __init__(self, mem, offset):
+        self.mem, self.offset, self.device_id = mem, offset, mem.device_id
+
+
 class MemoryPool:
+    """Like CuPy's, it gives memory back only in ``free_all_blocks``, not by being dropped."""
+
     def __init__(self, allocator=None):
         self._used = self._total = self._limit = 0
 
-    def __del__(self, gpu=gpu):  # at exit, the module's globals may be gone
-        gpu.reserved -= self._total
-
     def malloc(self, size):
-        return Memory(self, size)
+        return MemoryPointer(Memory(self, size), 0)
 
     def _reserve(self, size):
         size = -(-size // 512) * 512
@@ -178,13 +189,11 @@ def owner_of(values):
     return values
 
 
-class MemoryPointer:
-    def __init__(self, values):
-        self.block = owner_of(values)
-        self.offset = values.ctypes.data - self.block.ctypes.data
-        self.mem = memory_of(self.block)
-        self.ptr = values.ctypes.data if self.mem.size else 0
-        self.device_id = self.mem.device_id
+def pointer_to(values):
+    block = owner_of(values)
+    pointer = MemoryPointer(memory_of(block), values.ctypes.data - block.ctypes.data)
+    pointer.block, pointer.ptr = block, values.ctypes.data if block.nbytes else 0
+    return pointer
 
 
 def memory_of(values):
@@ -192,7 +201,7 @@ def memory_of(values):
     values = owner_of(values)
     address = values.ctypes.data
     if address not in gpu.blocks:
-        gpu.blocks[address] = get_allocator()(values.nbytes)
+        gpu.blocks[address] = get_allocator()(values.nbytes).mem
         weakref.finalize(values, gpu.blocks.pop, address)
     return gpu.blocks[address]
 
