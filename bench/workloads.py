@@ -99,13 +99,6 @@ def cpu_targets():
         Workload("evaluate + 6 questions", n, ask.RANK_ONCE, binary, 4, peers=("scors",)),
         Workload("paired DeLong", (M,), ask.COMPARE, PAIRED, 15),
         Workload("bootstrap 1k resamples", (100 * K,), ask.BOOTSTRAP, binary, 15),
-        Workload(
-            "bootstrap vs Poisson draws",
-            (100 * K,),
-            ask.BOOTSTRAP,
-            target=2,
-            peers=("rapidstats poisson",),
-        ),
         Workload("Accumulator 1k batches", n, ask.STREAM, _batches(K), 8),
         Workload("Accumulator 1k updates alone", (256 * K,), ask.UPDATES, _batches(K), 1),
         Workload("command Parquet", n, ask.COMMAND, binary, 3),

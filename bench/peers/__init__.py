@@ -7,7 +7,6 @@ call to time and a function that reads numbers from its result. Only the call is
 import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 from bench.peers import host, tensors
 
@@ -29,7 +28,6 @@ class Peer:
 AREAS, CURVES = ("roc_auc", "average_precision"), ("roc_curve", "pr_curve")
 GROUPS, STREAMS = ("grouped", "grouped_ap"), ("stream", "updates")
 GPU, BOTH = ("cuda",), ("cpu", "cuda")
-POISSON = partial(host.with_rapidstats, sampling="poisson")
 
 # The likely winners come first, so that slower ones need not be repeated.
 PEERS = [
@@ -37,7 +35,6 @@ PEERS = [
     Peer("scors", "scors", host.with_scors, (*AREAS, *GROUPS, "partial", "one_vs_one")),
     Peer("polars-ds", "polars_ds", host.with_polars_ds, (*AREAS, "roc_curve", "grouped")),
     Peer("rapidstats", "rapidstats", host.with_rapidstats, (*AREAS, "bootstrap")),
-    Peer("rapidstats poisson", "rapidstats", POISSON, ("bootstrap",), on_request=True),
     Peer("torcheval", "torcheval", tensors.with_torcheval, (*AREAS, "pr_curve", "stream"), BOTH),
     Peer(
         "torchmetrics",

@@ -115,12 +115,13 @@ def with_polars_ds(task, problem):
     return partial(frame.select, area("label", "score")), pl.DataFrame.item
 
 
-def with_rapidstats(task, problem, sampling="multinomial"):
+def with_rapidstats(task, problem):
     import rapidstats
 
     labels, scores, weights = _arrays(problem)
     if task == "bootstrap":
-        bootstrap = rapidstats.Bootstrap(problem.resamples, sampling_method=sampling, seed=0)
+        # In 0.4.2 its Poisson sampling overflows the stack at 1,000 resamples and ends the process.
+        bootstrap = rapidstats.Bootstrap(problem.resamples, seed=0)
         return partial(bootstrap.roc_auc, labels, scores), lambda interval: interval[::2]
     area = getattr(rapidstats.metrics, task)
     if scores.ndim == 2:
