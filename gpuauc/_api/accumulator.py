@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from gpuauc._api.scores import Average
 from gpuauc._core.streams.matrix import MatrixState
 from gpuauc._core.streams.state import BinaryState
 from gpuauc._inputs.libraries import export
+from gpuauc._inputs.streams import saved
 from gpuauc._inputs.streams.options import Options, Snapshot, read_options
 from gpuauc._inputs.streams.results import NoRowsError, ranking, read_column
 
@@ -155,6 +157,26 @@ class Accumulator:
         return self._exported(low), self._exported(high)
 
     # Copies
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the options and the rows, atomically, as an ``.npz`` archive with no pickle."""
+        saved.write(path, saved.encode(self._intake.sound_snapshot()))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, device: str = "auto") -> Accumulator:
+        """Read what `save` wrote, whichever device it was on."""
+        snapshot = saved.read(path)
+        accumulator = cls(*snapshot.options, device=device)
+        accumulator._intake.absorb(snapshot)
+        return accumulator
+
+    def __getstate__(self) -> tuple[saved.Arrays, str]:
+        return saved.encode(self._intake.snapshot()), self._intake.device
+
+    def __setstate__(self, state: tuple[saved.Arrays, str]) -> None:
+        snapshot = saved.decode(state[0], "The pickle")
+        self._intake = Intake(snapshot.options, state[1])
+        self._intake.absorb(snapshot)
 
     def __deepcopy__(self, memo: object) -> Accumulator:
         return self.__copy__()

@@ -20,7 +20,7 @@ from gpuauc._inputs.libraries import origin_of
 from gpuauc._inputs.streams.options import Options, Snapshot, align, check_mergeable
 from gpuauc._inputs.streams.results import ranking, widening
 from gpuauc._inputs.streams.screen import Screen
-from gpuauc._inputs.streams.shortcuts import no_shortcut, shortcut_like
+from gpuauc._inputs.streams.shortcuts import Shortcut, no_shortcut, shortcut_like
 
 Stream: TypeAlias = RowStream | HistogramStream | MatrixStream
 
@@ -34,7 +34,7 @@ class Intake:
             select_backend(device)
         self.origin = HOST  # of the first rows that lay on a GPU; array results go there
         self.stream: Stream | None = None
-        self.shortcut = no_shortcut
+        self.shortcut: Shortcut = no_shortcut
         self._screen = Screen(options)
 
     def add(self, y_true: Any, y_score: Any, sample_weight: Any, mask: Any) -> None:

@@ -68,7 +68,7 @@ class Question(NamedTuple):
         if isinstance(contents, BinaryState):
             return self.settle(contents.area(self.metric))
         if contents.columns and self.average == "micro":
-            return self.settle(joined(contents.columns).area(self.metric))
+            return self.settle(contents.pooled().area(self.metric))
         if contents.columns:
             return self.average_columns(column.area(self.metric) for column in contents.columns)
         if contents.rows is None:

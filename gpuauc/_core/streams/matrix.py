@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuauc._backends.formats import Array, ScoreFormat
+from gpuauc._backends.formats import FLOAT64, Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
 from gpuauc._core.columns import Matrix
 from gpuauc._core.softmax import Softmax
@@ -49,10 +49,17 @@ class MatrixState:
             if matrix:
                 state = BinaryState.of_rows(matrix.strip(slice(column, column + 1)).pooled())
             else:
-                state = (
-                    self.columns[column] if self.columns else BinaryState(self.backend, self.format)
-                )
+                state = self.columns[column] if self.columns else self.empty_column()
             yield replace(state, n_given=self.n_given)
+
+    def empty_column(self) -> BinaryState:
+        return BinaryState(self.backend, FLOAT64 if self.softmax else self.format)
+
+    def pooled(self) -> BinaryState:
+        """All cells as one binary problem: the micro average."""
+        if self.rows:
+            return BinaryState.of_rows(self.ranked_rows().pooled())
+        return joined([self.empty_column(), *self.columns])
 
     def on(self, backend: Backend) -> MatrixState:
         if backend is self.backend:
@@ -151,13 +158,16 @@ class MatrixStream:
 
 def mapped(matrix: Matrix, function: Callable[[Array], Array]) -> Matrix:
     """Apply ``function`` to each array, all of which have one item per row."""
-    arrays = matrix.scores, matrix.classes, matrix.roles, matrix.weights
-    return Matrix(matrix.backend, matrix.format, *(a if a is None else function(a) for a in arrays))
+    return replace(matrix, **{name: function(array) for name, array in arrays_of(matrix).items()})
+
+
+def arrays_of(matrix: Matrix | None) -> dict[str, Array]:
+    names = ("scores", "classes", "roles", "weights") if matrix else ()
+    return {name: array for name in names if (array := getattr(matrix, name)) is not None}
 
 
 def _nbytes(matrix: Matrix | None) -> int:
-    arrays = (matrix.scores, matrix.classes, matrix.roles, matrix.weights) if matrix else ()
-    return sum(array.nbytes for array in arrays if array is not None)
+    return sum(array.nbytes for array in arrays_of(matrix).values())
 
 
 def _without_dropped_rows(matrix: Matrix) -> Matrix:
