@@ -65,18 +65,25 @@ def score_matrix(
         return None
     weights = pos if average == "weighted" else np.ones(len(values))
     if by_row:
-        if matrix.weights is not None:
-            weights = matrix.backend.to_host(matrix.weights).astype(np.float64)
-        is_kept = pos + neg > 0
-        values, weights = np.where(is_kept, values, 0), np.where(is_kept, weights, 0)
+        values, weights = weigh_rows(matrix, values, pos + neg > 0)
     unit = "rows" if by_row else "columns"
     return average_values(values, weights, fallback, undefined, unit, reduce=average is not None)
+
+
+def weigh_rows(matrix: Matrix, values: Array, is_kept: Array) -> tuple[Array, Array]:
+    """The rows' areas and their weights in the average over samples."""
+    weights = 1.0 if matrix.weights is None else matrix.backend.to_host(matrix.weights)
+    return np.where(is_kept, values, 0), np.where(is_kept, weights, 0).astype(np.float64)
 
 
 def score_pairs(matrix: Matrix, average: str | None, undefined: str) -> float | Array:
     """One-vs-one ROC AUC. As in scikit-learn, absent classes take no part in an average."""
     check_pairwise_size(matrix.scores.shape[1])
-    aucs, sizes = pairwise_aucs(matrix)
+    return average_pairs(*pairwise_aucs(matrix), average, undefined)
+
+
+def average_pairs(aucs: Array, sizes: Array, average: str | None, undefined: str) -> float | Array:
+    """From the class-by-class AUCs and each class's weight."""
     present = np.flatnonzero(sizes)
     if average is None:
         if len(present) < len(sizes) and undefined == "keep":
