@@ -70,8 +70,11 @@ def identify(name: str, path: Path) -> File:
     """Take the format from the file's name or, as for a pipe, from its signature."""
     with path.open("rb") as raw:
         compression = COMPRESSIONS.get(raw.read(2))
-    with pa.input_stream(path.open("rb"), compression) as stream:
-        start = stream.read(4)
+    try:
+        with pa.input_stream(path.open("rb"), compression) as stream:
+            start = stream.read(4)
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error}") from None
     if not start:
         raise InputError(f"{name} is empty")
     suffix = Path(name.lower().removesuffix(".gz").removesuffix(".zst")).suffix

@@ -1,6 +1,7 @@
 """From label cells, however they are spelled, to class numbers."""
 
 import math
+import shlex
 import unicodedata
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -92,7 +93,7 @@ class Labels:
 
     def _admit(self, label: Label, where: str, neighbours: Sequence[Label | None]) -> None:
         at = f"{where}, column {self._column!r}"
-        skip = f"To skip such rows, pass --ignore-label={label!s:.80}."
+        skip = f"To skip such rows, pass --ignore-label={shlex.quote(str(label)[:80])}."
         if isinstance(label, float) and label != self._positive:
             raise InputError(
                 f"{at}: the label {label} is not a class. Are --label and --score swapped? {skip}"

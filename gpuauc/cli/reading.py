@@ -3,7 +3,7 @@
 import re
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,12 +15,14 @@ from duckdb import DuckDBPyRelation as Relation
 from numpy.typing import NDArray
 
 from gpuauc.cli import cells
+from gpuauc.cli.buffers import Identifiers, Numbers
 from gpuauc.cli.errors import InputError
 from gpuauc.cli.files import find_files
 from gpuauc.cli.labels import IGNORED, MISSING, Label, Labels
 from gpuauc.cli.tables import Table, connect
 
-BATCH_CELLS = 2**19
+BATCH_CELLS = 2**18
+TEXT_ROLES = ("group", "cluster")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class Predictions:
     n_ignored: int
     n_missing: int
 
+    def counted_labels(self) -> NDArray[Any]:
+        """As in the library, a row of weight zero is not counted."""
+        return self.labels if self.weights is None else self.labels[self.weights > 0]
+
 
 @dataclass(frozen=True)
 class Column:
@@ -44,18 +50,10 @@ class Column:
     def sql(self, cell: str, sql_type: str, decimal_comma: bool) -> tuple[str, str]:
         if self.width:
             return cells.number_lists(cell, sql_type, self.width)
-        if self.role in ("group", "cluster"):
+        if self.role in TEXT_ROLES:
             return cells.identifiers(cell)
         convert = cells.weights if self.role == "weight" else cells.numbers
         return convert(cell, sql_type, decimal_comma)
-
-
-@dataclass
-class Batch:
-    labels: NDArray[Any]
-    values: list[pa.Array] = field(default_factory=list)
-    n_ignored: int = 0
-    n_missing: int = 0
 
 
 def read(options: Namespace, progress: Callable[[str], None]) -> Predictions:
@@ -76,21 +74,20 @@ def read(options: Namespace, progress: Callable[[str], None]) -> Predictions:
             options, count_classes(options, widths), next(iter(options.models.values()))
         )
         reader = Reader(options, columns, labels, progress)
-        batches = [b for table in tables for b in table.read(partial(reader.batches, table.name))]
+        for table in tables:
+            table.read(partial(reader.read, table.name, reader.counts))
     labels.finish()
 
-    n_ignored = sum(batch.n_ignored for batch in batches)
-    n_missing = sum(batch.n_missing for batch in batches)
-    batches = [batch for batch in batches if len(batch.labels)]
-    if not batches:
+    n_rows, n_ignored, n_missing = reader.counts
+    if not n_rows:
         skipped = f": {n_ignored:,} were ignored and {n_missing:,} have a missing value"
         raise InputError("there are no rows to evaluate" + skipped * bool(n_ignored + n_missing))
-    # Popping frees each column's batches as soon as they are joined.
-    arrays = {column: join(column, [b.values.pop(0) for b in batches]) for column in columns}
+    codes, *values = (buffer.finish() for buffer in reader.buffers)
+    arrays = dict(zip(columns, values, strict=True))
     scores = {column.name: arrays[column] for column in columns if column.role == "score"}
     by_role = {column.role: arrays[column] for column in others}
     return Predictions(
-        labels=np.concatenate([batch.labels for batch in batches]),
+        labels=codes,
         scores={
             model: scores[names[0]]
             if len(names) == 1
@@ -133,6 +130,8 @@ def count_classes(options: Namespace, widths: dict[str, int]) -> int | None:
 
 
 class Reader:
+    """Checks batches and collects their rows: the labels, then each column."""
+
     def __init__(
         self,
         options: Namespace,
@@ -141,22 +140,30 @@ class Reader:
         progress: Callable[[str], None],
     ) -> None:
         self.options, self.columns, self.labels, self.progress = options, columns, labels, progress
+        self.counts = (0, 0, 0)  # rows kept, ignored and missing
+        self.buffers: list[Numbers | Identifiers] = [Numbers()]
+        self.buffers += [
+            Identifiers() if column.role in TEXT_ROLES else Numbers(column.width)
+            for column in columns
+        ]
 
-    def batches(self, name: str, relation: Relation) -> list[Batch]:
-        """Read one file. The query gives the label, then a value and a fault for each column."""
+    def read(self, name: str, counts_before: tuple[int, int, int], relation: Relation) -> None:
+        """Read one file, after undoing any failed attempt at it."""
+        self.counts = counts_before
+        for buffer in self.buffers:
+            buffer.truncate(self.counts[0])
         types = [str(sql_type) for sql_type in relation.types]
         query = [cells.labels("w0", types[0])]
         for i, column in enumerate(self.columns, start=1):
             query += column.sql(f"w{i}", types[i], self.options.decimal_comma)
         rows = max(1024, BATCH_CELLS // sum(column.width or 1 for column in self.columns))
-        batches, start = [], 0
+        start = 0
         for batch in relation.project(", ".join(query)).to_arrow_reader(rows):
-            batches.append(self.check(batch.columns, partial(describe_row, name, start)))
+            self.add(batch.columns, partial(describe_row, name, start))
             start += len(batch)
             self.progress(f"Reading {name}: {start:,} rows")
-        return batches
 
-    def check(self, arrays: list[pa.Array], where: Callable[[int], str]) -> Batch:
+    def add(self, arrays: list[pa.Array], where: Callable[[int], str]) -> None:
         labels = self.labels.encode(arrays[0], where)
         values, faults = arrays[1::2], arrays[2::2]
         ignored, missing = labels == IGNORED, labels == MISSING
@@ -174,7 +181,11 @@ class Reader:
             missing |= faulty
         if (dropped := ignored | missing).any():
             labels, values = labels[~dropped], [array.filter(~dropped) for array in values]
-        return Batch(labels, values, int(np.count_nonzero(ignored)), int(np.count_nonzero(missing)))
+        if len(labels):
+            for buffer, rows in zip(self.buffers, [labels, *values], strict=True):
+                buffer.append(rows)
+        added = np.array([len(labels), np.count_nonzero(ignored), np.count_nonzero(missing)])
+        self.counts = tuple((added + self.counts).tolist())
 
     def refuse_missing(
         self, missing: NDArray[np.bool], name: str, where: Callable[[int], str]
@@ -203,14 +214,3 @@ def describe_fault(text: str, column: Column, decimal_comma: bool) -> str:
     if column.role == "weight":
         return f"{shown} is not a weight: a finite number, zero or more"
     return f"{shown} is not a number"
-
-
-def join(column: Column, chunks: list[pa.Array]) -> NDArray[Any]:
-    if column.role in ("group", "cluster"):
-        encoded = pa.chunked_array(chunks).dictionary_encode()
-        chunks = [chunk.indices for chunk in encoded.chunks]
-    elif column.width:
-        chunks = [chunk.flatten() for chunk in chunks]
-    # Unlike `to_numpy`, DLPack does not spend 0.2 s on importing pandas.
-    joined = np.concatenate([np.from_dlpack(chunk) for chunk in chunks])
-    return joined.reshape(-1, column.width) if column.width > 1 else joined

@@ -35,10 +35,12 @@ def build(
     data: Predictions, options: Namespace, progress: Callable[[str], None]
 ) -> tuple[Report, Curves]:
     """The report and, for ``--plot``, the evaluations to draw."""
-    n_rows = len(data.labels)
+    counted = data.counted_labels()
+    if not (n_rows := len(counted)):
+        raise InputError(f"every weight in column {options.weight!r} is zero")
     report: Report = {"n_rows": n_rows, "n_ignored": data.n_ignored, "n_missing": data.n_missing}
     if data.classes is None:
-        n_pos = int(np.count_nonzero(data.labels))
+        n_pos = int(np.count_nonzero(counted))
         report |= {"n_pos": n_pos, "n_neg": n_rows - n_pos, "prevalence": n_pos / n_rows}
     else:
         report |= {"n_pos": None, "n_neg": None, "n_classes": len(data.classes)}
@@ -107,7 +109,7 @@ def describe_multiclass(name: str, data: Predictions, options: Namespace, curves
         prefix = f"{name}: " if len(data.scores) > 1 else ""
         curves |= {f"{prefix}{label}": ranked.evaluate(i) for i, label in enumerate(classes)}
     areas = ranked.roc_auc(average=None), ranked.average_precision(average=None)
-    counts = np.bincount(data.labels, minlength=len(classes))
+    counts = np.bincount(data.counted_labels(), minlength=len(classes))
     return {
         "roc_auc": macro(areas[0], counts, options.skip_absent),
         "roc_auc_interval": None,

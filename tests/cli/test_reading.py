@@ -236,3 +236,10 @@ def test_group_names_are_text(report):
     write_columns("p.csv", y=[0, 1] * 3, s=[1, 2, 4, 3, 5, 6], g=groups)
     found = report(f"p.csv {COLUMNS} --group g")["models"]["s"]["groups"]
     assert (found["n_groups"], found["mean_roc_auc"]) == (3, pytest.approx(2 / 3))
+
+
+def test_a_second_attempt_at_a_file_counts_its_rows_once(report):
+    write("1.csv", CSV)
+    write("2.csv", CSV + "f,-100,0\n" + ROWS * 600_000 + ROWS.replace("\n", "\r\n"))
+    result = report(f"1.csv 2.csv {COLUMNS} --group id --ignore-label -100")
+    assert (result["n_pos"], result["n_neg"], result["n_ignored"]) == (1_200_006, 1_800_009, 1)

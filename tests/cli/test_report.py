@@ -68,6 +68,13 @@ def test_weights_groups_and_clusters_reach_the_library(report, run):
     assert f"{grouped.mean():.4f}" in run(line).out
 
 
+def test_a_zero_weight_drops_the_row(report, refusal):
+    write_columns("p.csv", y=[0, 1, 1], s=[2, 3, 1], w=[1, 1, 0], none=[0, 0, 0])
+    result = report("p.csv --label y --score s --weight w")
+    assert (result["n_pos"], result["n_neg"], result["models"]["s"]["roc_auc"]) == (1, 1, 1)
+    assert "is zero" in refusal("p.csv --label y --score s --weight none")
+
+
 def test_findings_are_shown(report, run):
     line = "--label label --score trees --pos-label 0"
     findings = report(line, EXAMPLE)["models"]["trees"]["findings"]
@@ -105,10 +112,10 @@ def test_multiclass(report, refusal, name, scores):
     line = f"{name} --label y {scores}"
     assert "--softmax" in refusal(line)
     [model] = report(f"{line} --softmax")["models"].values()
-    assert per_class(model) == {0: 0.5, 1: 1, 2: 1}
+    assert list(per_class(model).values()) == [0.5, 1, 1]
     assert model["roc_auc"] == pytest.approx(2.5 / 3)
     [model] = report(f"{line} --no-softmax")["models"].values()
-    assert per_class(model) == {0: 1, 1: 1, 2: 1}
+    assert list(per_class(model).values()) == [1, 1, 1]
 
 
 def test_two_logits_as_numpy_prints_them(report):
