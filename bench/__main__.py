@@ -4,6 +4,7 @@ The exit status is 1 if gpuauc fails or answers wrongly. A missed target is only
 """
 
 import argparse
+import compileall
 import fnmatch
 import gc
 import json
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import torch
 
-from bench import limits, report, workloads
+from bench import ROOT, limits, report, workloads
 from bench.machine import Machine
 from bench.peers import PEERS
 from bench.runner import run_limit, run_workload
@@ -108,6 +109,8 @@ def main(arguments=None):
         emulation.install()
     elif machine.has_gpu and not torch.cuda.is_available():
         parser.error("PyTorch sees no GPU; --emulated rehearses without one")
+    # As pip does, so that start-up times hold even where Python is told to write no bytecode.
+    compileall.compile_dir(ROOT / "gpuauc", quiet=2)
     rows = _run(items, machine, options)
     if options.suite == "sweep":
         print(*map(report.line, report.worst_first(rows)), sep="\n")

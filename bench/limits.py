@@ -120,7 +120,8 @@ def _help_time(machine):
 # A child inherits its parent's peak, so the command's parent must be a small process.
 PEAK_MEMORY = """
 import resource, subprocess, sys
-subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+if status := subprocess.call([sys.executable, *sys.argv[1:]]):
+    sys.exit(status)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print("", peak * (1 if sys.platform == "darwin" else 1024))
 """
