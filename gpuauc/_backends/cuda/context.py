@@ -57,8 +57,9 @@ class DeviceContext:
                 undo.append(stream.use)
             allocate = _torch_allocator(self.number)
         else:
-            # Arrays hold a pool weakly, so this one's cache goes with the call.
-            allocate = cupy.cuda.MemoryPool().malloc
+            pool = _own_pool(self.number)
+            undo.append(pool.trim)
+            allocate = pool.allocate
         using = cupy.cuda.using_allocator(allocate)
         using.__enter__()
         undo.append(lambda: using.__exit__(None, None, None))
@@ -77,8 +78,7 @@ def out_of_memory(size: int) -> MemoryError:
 
 def borrow(tensor: Any, size: int, number: int) -> Any:
     """A CuPy pointer to a PyTorch tensor's memory, which keeps the tensor alive."""
-    memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), size, tensor, number)
-    return cupy.cuda.MemoryPointer(memory, 0)
+    return _pointer(tensor.data_ptr(), size, tensor, number)
 
 
 @functools.cache
@@ -93,6 +93,40 @@ def _torch_allocator(number: int) -> Callable[[int], Any]:
             raise out_of_memory(size) from None
 
     return allocate
+
+
+class _OwnPool:
+    """Caches only during a call. Emptying CuPy's default pool would disturb the user's cache."""
+
+    def __init__(self, number: int) -> None:
+        self._number, self._pool = number, cupy.cuda.MemoryPool()
+
+    def allocate(self, size: int) -> Any:
+        lease = _Lease(self, self._pool.malloc(size))
+        return _pointer(lease.block.ptr, size, lease, self._number)
+
+    def trim(self) -> None:
+        with cupy.cuda.Device(self._number):
+            self._pool.free_all_blocks()
+
+
+class _Lease:
+    """A block that goes back to the card even if it outlives the call."""
+
+    def __init__(self, pool: _OwnPool, block: Any) -> None:
+        self.pool, self.block = pool, block
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        del self.block
+        if not is_finalizing() and not _entered.stack:
+            self.pool.trim()
+
+
+_own_pool = functools.cache(_OwnPool)
+
+
+def _pointer(address: int, size: int, owner: object, number: int) -> Any:
+    return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, size, owner, number), 0)
 
 
 def _unwind(undo: list[Callable[[], object]]) -> None:
