@@ -30,10 +30,11 @@ LARGE_INPUT_PATHS = {
 }
 
 
-def _stream(y_true, y_score, device):
+def _stream(y_true, y_score, device, sample_weight=None):
     accumulator = gpuauc.Accumulator(device=device)
     for part in (slice(1001), slice(1001, None)):
-        accumulator.update(y_true[part], y_score[part])
+        weights = None if sample_weight is None else sample_weight[part]
+        accumulator.update(y_true[part], y_score[part], sample_weight=weights)
     return accumulator.roc_auc(), accumulator.average_precision()
 
 
@@ -86,6 +87,7 @@ def cases():
         yield f"probabilities {dtype}", auc, (y, 1 / (1 + np.exp(-scores))), {}
         yield f"weighted {dtype}", auc, (y, scores), weighted
         yield f"stream {dtype}", _stream, (y, scores), {}
+        yield f"weighted stream {dtype}", _stream, (y, scores), weighted
         yield f"groups {dtype}", gpuauc.grouped_roc_auc, (y, scores, groups), {}
         yield f"strided {dtype}", _strided, (y, scores), {}
         yield f"misaligned {dtype}", _misaligned, (y, scores), {}

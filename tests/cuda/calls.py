@@ -45,10 +45,11 @@ def binary(n, dtype=np.float32, seed=0):
     return labels, scores.astype(dtype)
 
 
-def accumulated(y_true, y_score, device="auto"):
+def accumulated(y_true, y_score, sample_weight=None, device="auto"):
     accumulator = gpuauc.Accumulator(device=device)
     for batch in np.s_[:10], np.s_[10:500], np.s_[500:]:
-        accumulator.update(y_true[batch], y_score[batch])
+        weights = None if sample_weight is None else sample_weight[batch]
+        accumulator.update(y_true[batch], y_score[batch], sample_weight=weights)
     return accumulator.roc_auc()
 
 
@@ -112,6 +113,7 @@ def spread(n):
         "bootstrap": call(bootstrapped),
         "bootstrap-clusters": call(bootstrapped, clusters=groups),
         "accumulated": call(accumulated),
+        "accumulated-weights": call(accumulated, sample_weight=weights),
         "accumulated-float16": call(accumulated, y_score=scores.astype(np.float16)),
         "grouped": call(gpuauc.grouped_roc_auc, groups=groups),
         "grouped-float64": call(

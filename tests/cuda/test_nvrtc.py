@@ -37,7 +37,7 @@ def compile_for(architecture, source, options=()):
         nvrtc.compileProgram(
             program, [*options, *CUPY_OPTIONS, f"-arch={architecture}", "--ptxas-options=-v"]
         )
-        return nvrtc.getProgramLog(program)
+        return nvrtc.getProgramLog(program).rstrip("\0")
     except nvrtc.NVRTCError:
         raise AssertionError(nvrtc.getProgramLog(program)) from None
     finally:
@@ -70,10 +70,13 @@ def test_every_variant_compiles_without_spills(requested, architecture):
     compile_for(architecture, "")  # loading NVRTC from two threads at once can fail
     with ThreadPoolExecutor(4) as pool:
         reports = list(pool.map(lambda module: compile_for(architecture, *module), modules))
-    for (source, _), report in zip(modules, reports, strict=True):
-        defines = re.findall(r"^#define .*", source, re.MULTILINE)
-        assert "bytes spill" in report
-        assert spilled_bytes(report) == 0, f"{defines}\n{report}"
+    assert all("bytes spill" in report for report in reports)
+    spilling = [
+        ", ".join(re.findall(r"^#define (.*)", source, re.MULTILINE)) + "\n" + report
+        for (source, _), report in zip(modules, reports, strict=True)
+        if spilled_bytes(report)
+    ]
+    assert not spilling, "\n".join(spilling)
 
 
 def test_errors_and_spills_are_noticed():
