@@ -113,7 +113,9 @@ def spread(n):
         "bootstrap": call(bootstrapped),
         "bootstrap-clusters": call(bootstrapped, clusters=groups),
         "accumulated": call(accumulated),
-        "accumulated-weights": call(accumulated, sample_weight=weights),
+        "accumulated-weights": call(
+            accumulated, y_score=scores.astype(np.float16), sample_weight=weights
+        ),
         "accumulated-float16": call(accumulated, y_score=scores.astype(np.float16)),
         "grouped": call(gpuauc.grouped_roc_auc, groups=groups),
         "grouped-float64": call(
