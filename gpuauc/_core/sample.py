@@ -1,0 +1,58 @@
+"""Rows that keep their identity after ranking, as weights, clusters and pairing need."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpuauc._backends.data import POSITIVE, Rows, Tally
+from gpuauc._backends.formats import FORMAT_OF_DTYPE, Array
+from gpuauc._backends.protocol import Backend
+
+
+@dataclass(slots=True)
+class Sample:
+    """The kept rows, ranked by one model or by two."""
+
+    backend: Backend
+    tallies: list[Tally]  # with ``entry_of_row``
+    is_positive: Array
+    weights: Array | None  # float64
+    clusters: Array | None  # int64 in [0, n_clusters), each of which has rows
+    n_clusters: int
+    units: tuple[int, int]  # the clusters, or else rows, that hold negatives and positives
+
+    def ranks_alike(self) -> bool:
+        first, second = self.tallies
+        return len(first.tp) == len(second.tp) and bool(
+            (first.entry_of_row == second.entry_of_row).all()
+        )
+
+
+def sample_of(rows: Rows, tallies: Sequence[Tally], clusters: Array | None) -> Sample:
+    """From located tallies of ``rows``, which are not empty, and small cluster numbers."""
+    backend, xp = rows.backend, rows.backend.xp
+    kept = xp.flatnonzero(rows.roles <= POSITIVE) if rows.roles.max() > POSITIVE else slice(None)
+    is_positive = rows.roles[kept] == POSITIVE
+    weights = rows.weights
+    if weights is not None:
+        weights = backend.widen(weights[kept], FORMAT_OF_DTYPE[weights.dtype])
+    if clusters is None:
+        pos = int(xp.count_nonzero(is_positive))
+        n_clusters, units = 0, (len(is_positive) - pos, pos)
+    else:
+        clusters = clusters[kept].astype(np.int64, copy=False)
+        holds = xp.zeros((int(clusters.max()) + 1, 2), bool)
+        holds.reshape(-1)[2 * clusters + is_positive] = True
+        renumbered = (holds[:, 0] | holds[:, 1]).cumsum() - 1
+        clusters, n_clusters = renumbered[clusters], int(renumbered[-1]) + 1
+        units = int(xp.count_nonzero(holds[:, 0])), int(xp.count_nonzero(holds[:, 1]))
+    tallies = [replace(tally, entry_of_row=_entries(tally)[kept]) for tally in tallies]
+    return Sample(backend, tallies, is_positive, weights, clusters, n_clusters, units)
+
+
+def _entries(tally: Tally) -> Array:
+    assert tally.entry_of_row is not None
+    return tally.entry_of_row
