@@ -64,6 +64,17 @@ def _require_cuda():
         raise pytest.UsageError(f"a backend of {BACKENDS} does not work: {error!r}") from error
 
 
+def pytest_collection_modifyitems(config, items):
+    """Under emulation alone, leave out the tests that would only repeat the CPU run."""
+    if BACKENDS == ["emulated"]:
+        cuda_tests = config.rootpath / "tests" / "cuda"
+        items[:] = [
+            item
+            for item in items
+            if "backend_name" in item.fixturenames or item.path.is_relative_to(cuda_tests)
+        ]
+
+
 def pytest_report_header():
     return f"backends: {', '.join(BACKENDS)}"
 

@@ -16,7 +16,8 @@ every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 @every_page
 def test_python_blocks_run(page, tmp_path, monkeypatch):
     """Blocks share one namespace per page. A block of ``>>>`` lines has its output checked."""
-    (tmp_path / "tests").symlink_to(CHECKOUT / "tests")  # pages read tests/data and write files
+    for folder in ("examples", "tests"):  # pages read the data there, and write files
+        (tmp_path / folder).symlink_to(CHECKOUT / folder)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "page"}
