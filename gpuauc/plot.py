@@ -23,7 +23,9 @@ Evaluations = Evaluation | Mapping[Any, Evaluation]
 
 _MAX_POINTS = 4000  # more than an Axes has pixels
 _UNIT_LIMITS = (-0.01, 1.01)  # a curve along an edge stays visible
-_DET_TICKS = (1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99)
+_DET_TICKS = {10.0**power: f"$10^{{{power}}}$" for power in (-6, -4, -3)} | {
+    rate: str(rate) for rate in (0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99)
+}
 
 
 def roc(evaluations: Evaluations, ax: Axes | None = None, *, log_fpr: bool = False) -> Axes:
@@ -109,7 +111,7 @@ def det(evaluations: Evaluations, ax: Axes | None = None) -> Axes:
     lowest = min(ax.get_xlim()[0], 0.01) if ax.get_xscale() == "function" else 0.01
     for name, evaluation in _named(evaluations):
         fpr, tpr = _on_host(evaluation.roc_curve(max_points=_MAX_POINTS))
-        lowest = max(fpr.min(where=fpr > 0, initial=lowest), _DET_TICKS[0])
+        lowest = max(fpr.min(where=fpr > 0, initial=lowest), min(_DET_TICKS))
         fpr, tpr = _subdivide(fpr, tpr)
         ax.plot(fpr, 1 - tpr, label=_label(name, f"EER {evaluation.eer().rate:.4f}"))
     _reference(ax, [1e-9, 1 - 1e-9], [1 - 1e-9, 1e-9], "Chance")
@@ -119,7 +121,7 @@ def det(evaluations: Evaluations, ax: Axes | None = None) -> Axes:
     ax.set_xscale("function", functions=scale)
     ax.set_yscale("function", functions=scale)
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_ticks(_DET_TICKS, [f"{tick:g}" for tick in _DET_TICKS])
+        axis.set_ticks(list(_DET_TICKS), list(_DET_TICKS.values()))
     ax.set(xlim=(lowest, 0.99), ylim=(lowest, 0.99))
     return _finish(ax)
 

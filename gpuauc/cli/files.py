@@ -19,7 +19,6 @@ FORMATS = {
     ".ndjson": "json",
     ".json": "json",
 }
-COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,8 @@ def expand(argument: str) -> list[str]:
 def identify(name: str, path: Path) -> File:
     """Take the format from the file's name or, as for a pipe, from its signature."""
     with path.open("rb") as raw:
-        compression = COMPRESSIONS.get(raw.read(2))
+        # Not zstd: DuckDB reads a truncated one as if it were whole.
+        compression = "gzip" if raw.read(2) == b"\x1f\x8b" else None
     try:
         with pa.input_stream(path.open("rb"), compression) as stream:
             start = stream.read(4)
@@ -77,9 +77,9 @@ def identify(name: str, path: Path) -> File:
         raise InputError(f"cannot read {name}: {error}") from None
     if not start:
         raise InputError(f"{name} is empty")
-    suffix = Path(name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
+    suffix = Path(name.lower().removesuffix(".gz")).suffix
     unnamed = "json" if start.startswith((b"{", b"[")) else "csv"
     kind = "parquet" if start == b"PAR1" else FORMATS.get(suffix, unnamed)
     if kind == "parquet" and compression:
-        raise InputError(f"{name} is a Parquet file inside {compression}. Decompress it first.")
+        raise InputError(f"{name} is a gzipped Parquet file. Decompress it first.")
     return File(name, path, kind, compression)

@@ -18,7 +18,7 @@ Report = dict[str, Any]
 Curves = dict[str, gpuauc.Evaluation]
 
 CONFIDENCE_LEVEL = 0.95
-MAX_PLOTTED_CURVES = 20
+MAX_PLOTTED_CURVES = 10  # as many as Matplotlib has colours
 POINT_FIELDS = ("threshold", "tpr", "fpr", "precision", "f1", "tp", "fp", "tn", "fn")
 COMPARISON_FIELDS = ("difference", "low", "high", "standard_error", "statistic", "pvalue")
 

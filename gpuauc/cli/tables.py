@@ -249,7 +249,7 @@ def explained(file: File) -> Iterator[None]:
     except UnicodeError as error:
         raise InputError(
             f"{file.name} is not text in the expected encoding ({error}). Give its --encoding, "
-            "such as cp1252 or utf-16, or save it as CSV, TSV, Parquet or JSON Lines."
+            "such as cp1252 or utf-16, or save it as CSV, TSV or JSON Lines (plain or gzipped) or Parquet."
         ) from None
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         cause = re.split(r"\n\s*(?:Possible |Try )", str(error))[0]
