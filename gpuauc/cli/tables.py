@@ -249,7 +249,8 @@ def explained(file: File) -> Iterator[None]:
     except UnicodeError as error:
         raise InputError(
             f"{file.name} is not text in the expected encoding ({error}). Give its --encoding, "
-            "such as cp1252 or utf-16, or save it as CSV, TSV or JSON Lines (plain or gzipped) or Parquet."
+            "such as cp1252 or utf-16, or save it as CSV, TSV, JSON Lines (gzipped or not) "
+            "or Parquet."
         ) from None
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         cause = re.split(r"\n\s*(?:Possible |Try )", str(error))[0]
