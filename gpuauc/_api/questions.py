@@ -33,6 +33,7 @@ class Question(NamedTuple):
     undefined: str = "keep"
     multi_class: str = "ovr"
     max_fpr: float | None = None
+    wants_probabilities: bool = False  # as ROC AUC always does, unless ``softmax`` is set
 
     @property
     def metric(self) -> areas.Metric:
@@ -53,7 +54,7 @@ class Question(NamedTuple):
         check_averaging(
             self.average, self.undefined, self.multi_class if is_multiclass_roc else None
         )
-        if is_multiclass_roc:
+        if is_multiclass_roc or self.wants_probabilities:
             check_probabilities(snapshot.n_not_summing)
         if self.is_pairwise(options) and self.metric is not areas.roc_auc:
             raise ValueError(f'max_fpr={self.max_fpr} needs multi_class="ovr", or binary input.')

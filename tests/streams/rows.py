@@ -32,7 +32,7 @@ def multilabel(size, width=4, seed=0):
     return labels, scores.round(1)
 
 
-def weights(size, seed=0):
+def weights(size, seed=1234):
     """A tenth are zero."""
     return np.maximum(np.random.default_rng(seed).random(size) - 0.1, 0)
 

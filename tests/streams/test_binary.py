@@ -82,15 +82,17 @@ def test_labels(device, names, pos_label):
 
 @pytest.mark.usefixtures("any_state_size")
 @given(data=st.data())
-def test_any_batching_order_and_merge_tree(device, to_device, data):
+def test_any_batching_order_and_merge_tree(backend_name, device, to_device, data):
     size = data.draw(st.integers(2, 400))
     labels, scores = binary(size, distinct=data.draw(st.sampled_from([2, 100])), seed=size)
     labels[:2] = 0, 1
     cuts = sorted(data.draw(st.lists(st.integers(0, size), max_size=6)))
     sample_weight, accumulators = np.ones(size), [Accumulator(device=device) for _ in range(3)]
-    may_weigh = data.draw(st.booleans())
+    may_weigh, dtypes = data.draw(st.booleans()), ["float32", "float64", "float16", "int8"]
+    if may_weigh and backend_name == "emulated":  # a weighted histogram takes it a second
+        del dtypes[2:]
     for part in data.draw(st.permutations(np.split(np.arange(size), cuts))):
-        dtype = data.draw(st.sampled_from(["float16", "float32", "float64", "int8"]))
+        dtype = data.draw(st.sampled_from(dtypes))
         given = None
         if may_weigh and data.draw(st.booleans()):
             given = sample_weight[part] = weights(len(part)) + 0.5

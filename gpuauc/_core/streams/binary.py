@@ -69,20 +69,25 @@ class RowStream:
             self.contents(review=True)
 
     def contents(self, *, review: bool = False) -> BinaryState:
-        backend, format, states = self.backend, self.format, [*self._states]
-        if collector := self._collector:
-            states.append(BinaryState.of_sides(backend, format, collector.rows, collector.sides()))
-        if self._weighted:
-            rows = Rows(backend, format, *joined_rows(backend, self._weighted))
-            states.append(BinaryState.of_rows(rows))
-        state = joined(states)
-        del states, collector
-        self._hold(state)  # frees the pieces before any sort
+        self._hold(state := self._joined())  # which frees the pieces before any sort
         if review or state.nbytes > self._review_bytes or not state.is_exact:
             self._hold(state := state.compacted(self._max_bytes))
             floor = tuning.STREAM_REVIEW_BYTES
             self._review_bytes = max(4 * state.nbytes, floor, min(16 * floor, state.n_given))
         return state
+
+    def _joined(self) -> BinaryState:
+        backend, format, states = self.backend, self.format, [*self._states]
+        if collector := self._collector:
+            states.append(BinaryState.of_sides(backend, format, collector.rows, collector.sides()))
+        if self._weighted:
+            scores, roles, _ = weighted = joined_rows(backend, self._weighted)
+            states.append(
+                BinaryState(backend, format, len(scores), weighted=weighted)
+                if roles.max() <= POSITIVE
+                else BinaryState.of_rows(Rows(backend, format, *weighted))
+            )
+        return joined(states)
 
     def _hold(self, state: BinaryState) -> None:
         self._states, self._weighted, self._collector = [state], [], None
@@ -133,7 +138,7 @@ class HistogramStream:
             self._class_rows += self.backend.asarray(np.array([digest.n_neg, digest.n_pos]))
         for bins, weights in zip(self._table, digest.weights(), strict=True):
             with np.errstate(over="ignore"):
-                bins[digest.keys] += weights
+                bins[digest.keys.astype(np.int64)] += weights
         self._n_given += state.n_given
 
     def contents(self) -> BinaryState:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpuauc._backends.data import DROPPED
 from gpuauc._backends.formats import FLOAT64, Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
 from gpuauc._core.columns import Matrix
@@ -36,6 +37,15 @@ class MatrixState:
     def is_exact(self) -> bool:
         return all(column.is_exact for column in self.columns)
 
+    def total_weight(self) -> float | None:
+        """The most that one column has; None if no row has a weight."""
+        if self.rows and self.rows.weights is not None:
+            weights, roles = self.rows.weights, self.rows.roles
+            with np.errstate(over="ignore"):
+                kept = weights if roles is None else weights[(roles != DROPPED).any(axis=1)]
+                return float(kept.sum(dtype=np.float64))
+        return max(filter(None, (column.total_weight() for column in self.columns)), default=None)
+
     def ranked_rows(self) -> Matrix:
         assert self.rows is not None
         if not self.softmax:
@@ -51,6 +61,17 @@ class MatrixState:
             else:
                 state = self.columns[column] if self.columns else self.empty_column()
             yield replace(state, n_given=self.n_given)
+
+    def pair_states(self, pairs: Sequence[tuple[int, int]]) -> Iterator[BinaryState]:
+        """The first class of each pair against the second, on the first's scores."""
+        if not self.rows:
+            yield from [self.empty_column()] * len(pairs)
+            return
+        matrix = self.ranked_rows()
+        for first, second in pairs:
+            rows = matrix.strip(slice(first, first + 1)).pooled()
+            rows.roles = self.backend.assign_roles(matrix.classes, first, second, None, None, None)
+            yield BinaryState.of_rows(rows)  # which keeps no other class
 
     def empty_column(self) -> BinaryState:
         return BinaryState(self.backend, FLOAT64 if self.softmax else self.format)

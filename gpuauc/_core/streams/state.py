@@ -60,9 +60,13 @@ class BinaryState:
     def is_exact(self) -> bool:
         return self.digest is None or not self.digest.shift
 
-    @property
-    def is_weighted(self) -> bool:
-        return self.weighted is not None or (self.digest is not None and self.digest.is_weighted)
+    def total_weight(self) -> float | None:
+        """Of the rows that have weights; None if there are none."""
+        weights = [self.weighted[2]] if self.weighted else []
+        if self.digest and self.digest.is_weighted:
+            weights += self.digest.tp[-1:], self.digest.fp[-1:]
+        with np.errstate(over="ignore"):
+            return sum(part.sum(dtype=np.float64).item() for part in weights) if weights else None
 
     def area(self, metric: Metric) -> Area:
         if self.digest is None and len(forms := self._rows()) == 1:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gpuauc._backends.data import SuspectRowsError
 from gpuauc._backends.formats import ScoreFormat
 from gpuauc._core.streams.widening import RoundingError
 from gpuauc._inputs.streams.options import Options
+
+MAX_PAIRWISE_CLASSES_OVER_RANKS = 100
 
 
 class NoRowsError(ValueError):
@@ -29,10 +32,16 @@ def ranking() -> Iterator[None]:
     try:
         yield
     except SuspectRowsError:
-        raise too_heavy_error() from None
+        raise _too_heavy_error() from None
 
 
-def too_heavy_error() -> ValueError:
+def check_total_weight(weight: float) -> None:
+    """With a margin, so that no rank's own rounding can pass the limit alone."""
+    if math.isinf(2.0001 * weight):
+        raise _too_heavy_error()
+
+
+def _too_heavy_error() -> ValueError:
     return ValueError(
         "sample_weight adds up to more than the limit of 8.9e307. Scale it down, by the same "
         "factor in every batch: that changes no rate or area."
@@ -74,3 +83,20 @@ def read_column(column: object, options: Options) -> int:
             f"column must name one class or label, 0 to {options.width - 1}, not {column!r}."
         )
     return int(column)
+
+
+def check_same_question(questions: Sequence[object]) -> None:
+    for rank, question in enumerate(questions):
+        if question != questions[0]:
+            raise ValueError(
+                f"Ranks 0 and {rank} differ in the function called or in its keywords. "
+                "Make the same call on every rank."
+            )
+
+
+def check_pairs_over_ranks(n_classes: int) -> None:
+    if n_classes > MAX_PAIRWISE_CLASSES_OVER_RANKS:
+        raise ValueError(
+            f'Over ranks, multi_class="ovo" takes at most {MAX_PAIRWISE_CLASSES_OVER_RANKS} '
+            f"classes, not {n_classes}: each pair is an exchange. Use gather(acc).roc_auc()."
+        )

@@ -1,0 +1,271 @@
+"""``AUROC`` and ``AveragePrecision`` for code that is written against torchmetrics."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+
+from gpuauc import distributed
+from gpuauc._api.accumulator import Accumulator, Keeping
+from gpuauc._api.questions import Question
+from gpuauc._api.warnings import warn
+from gpuauc._inputs.options import check_choice
+from gpuauc._inputs.streams.results import NoRowsError
+
+__all__ = [
+    "AUROC",
+    "AveragePrecision",
+    "BinaryAUROC",
+    "BinaryAveragePrecision",
+    "MulticlassAUROC",
+    "MulticlassAveragePrecision",
+    "MultilabelAUROC",
+    "MultilabelAveragePrecision",
+]
+
+Task = Literal["binary", "multiclass", "multilabel"]
+Average = Literal["macro", "weighted", "micro", "samples", "none"] | None
+
+
+class _Area(Metric):
+    """The rows are in ``accumulator``, not in torchmetrics' states, which DDP would all copy."""
+
+    is_differentiable = False
+    higher_is_better = True
+    full_state_update = False
+    plot_lower_bound, plot_upper_bound = 0.0, 1.0
+
+    task: Task
+    _is_roc_auc: bool
+
+    def __init__(
+        self,
+        num_classes: int | None = None,
+        *,
+        num_labels: int | None = None,
+        average: Average = "macro",
+        max_fpr: float | None = None,
+        thresholds: None = None,
+        ignore_index: int | None = None,
+        validate_args: bool = True,
+        softmax: bool | None = None,
+        undefined: Keeping = "keep",
+        max_bytes: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if thresholds is not None:
+            raise ValueError(
+                "thresholds= bins the scores, which gpuauc does not need. Leave it out for the "
+                "exact result, or pass max_bytes= for fixed memory."
+            )
+        if self.dist_sync_fn is not None:
+            raise ValueError("dist_sync_fn= gathers all rows, which gpuauc avoids. Leave it out.")
+        if max_fpr is not None and not self._is_roc_auc:
+            raise ValueError("max_fpr= is for AUROC. Leave it out.")
+        num_classes = num_classes if self.task == "multiclass" else None
+        num_labels = num_labels if self.task == "multilabel" else None
+        if self.task != "binary" and num_classes is None and num_labels is None:
+            name = "num_classes" if self.task == "multiclass" else "num_labels"
+            raise ValueError(f"task={self.task!r} needs {name}=.")
+        device = "cpu" if self.compute_on_cpu else "auto"
+        self.accumulator = Accumulator(
+            num_classes, num_labels, None, ignore_index, softmax, max_bytes, device
+        )
+        # torchmetrics would apply a softmax to logits, so ranking them as given must be asked for.
+        self._question = Question(
+            self._is_roc_auc,
+            None if average == "none" else average,
+            undefined,
+            max_fpr=max_fpr,
+            wants_probabilities=True,
+        )
+        self._question.check(self.accumulator._intake.snapshot())
+
+    def update(self, preds: Tensor, target: Tensor, sample_weight: Tensor | None = None) -> None:
+        """Copy a batch in. ``sample_weight`` has one value for each row, or for each target."""
+        self._add(self.accumulator, preds, target, sample_weight)
+
+    def forward(self, preds: Tensor, target: Tensor, sample_weight: Tensor | None = None) -> Tensor:
+        """Update, and return this batch's own value."""
+        batch = self._empty_accumulator()
+        self._add(batch, preds, target, sample_weight)
+        value = self._value(batch, over_ranks=self.dist_sync_on_step)
+        self.update(preds, target, sample_weight)
+        self._forward_cache = value  # type: ignore[assignment]
+        return value
+
+    def compute(self) -> Tensor:
+        """The value for all rows since `reset`, and under DDP for those of all ranks."""
+        try:
+            return self._value(self.accumulator, over_ranks=self._is_synced)
+        except BaseException:
+            self.unsync(self._is_synced)  # or the next call would only say "already synced"
+            raise
+
+    def reset(self) -> None:
+        super().reset()
+        self.accumulator.reset()
+
+    def merge_state(self, incoming_state: Any) -> None:
+        """Add the rows of another metric of this kind."""
+        if not isinstance(incoming_state, _Area):
+            raise TypeError(f"Only a gpuauc metric can be merged, not {type(incoming_state)}.")
+        self.accumulator.merge(incoming_state.accumulator)
+        self._computed = None
+        self._update_count += incoming_state.update_count
+
+    def plot(self, val: Any = None, ax: Any = None) -> Any:
+        """Plot one or several results, as torchmetrics does."""
+        return self._plot(val, ax)
+
+    def _apply(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """``.to()`` frees the old device. The rows follow the next batch that is on a GPU."""
+        before, result = self.device, super()._apply(fn, *args, **kwargs)
+        if self.device != before:
+            moved = self._empty_accumulator()
+            moved._intake.absorb(self.accumulator._intake.snapshot())
+            self.accumulator = moved
+        return result
+
+    def _empty_accumulator(self) -> Accumulator:
+        intake = self.accumulator._intake
+        return Accumulator(*intake.options, device=intake.device)
+
+    def _add(
+        self, rows: Accumulator, preds: Tensor, target: Tensor, weights: Tensor | None
+    ) -> None:
+        """torchmetrics puts classes and labels on axis 1, and pools any later axes."""
+        if weights is not None and weights.ndim == 1 < target.ndim and len(weights) == len(target):
+            shape = target[:, 0].shape if self.task == "multilabel" else target.shape
+            weights = weights.reshape(-1, *[1] * (len(shape) - 1)).expand(shape)
+        if self.task != "binary" and preds.ndim > 2:
+            row_shape = preds.shape[:1] + preds.shape[2:]
+            if target.shape != (wanted := preds.shape if self.task == "multilabel" else row_shape):
+                raise ValueError(
+                    f"preds has shape {tuple(preds.shape)}, with its columns on axis 1, so target "
+                    f"must have shape {tuple(wanted)}, not {tuple(target.shape)}."
+                )
+            if weights is not None and weights.shape == row_shape:
+                weights = weights.flatten()
+            preds, target = (
+                tensor.movedim(1, -1).flatten(0, -2)
+                if tensor.ndim == preds.ndim
+                else tensor.flatten()
+                for tensor in (preds, target)
+            )
+        rows.update(target, preds, sample_weight=weights)
+
+    def _value(self, rows: Accumulator, *, over_ranks: bool) -> Tensor:
+        question, width = self._question, rows._intake.options.width
+        try:
+            if over_ranks:
+                value = distributed._answer(rows, self.process_group, question)
+            else:
+                value = rows._answer(question)
+        except NoRowsError:
+            warn(f"{type(self).__name__} has no rows, or only ignored ones, so it is NaN.")
+            value = [math.nan] * width if width and question.average is None else math.nan
+        dtype = torch.promote_types(self.dtype, torch.float32)
+        return torch.as_tensor(value, dtype=dtype, device=self.device)
+
+
+class _Multilabel(_Area):
+    def __init__(self, num_labels: int | None = None, **kwargs: Any) -> None:
+        super().__init__(num_labels=num_labels, **kwargs)
+
+
+# A MetricCollection logs a metric under the name of its class, so these are torchmetrics' names.
+
+
+class BinaryAUROC(_Area):
+    """What ``AUROC(task="binary")`` makes."""
+
+    task, _is_roc_auc = "binary", True
+
+
+class MulticlassAUROC(_Area):
+    """What ``AUROC(task="multiclass")`` makes."""
+
+    task, _is_roc_auc = "multiclass", True
+
+
+class MultilabelAUROC(_Multilabel):
+    """What ``AUROC(task="multilabel")`` makes."""
+
+    task, _is_roc_auc = "multilabel", True
+
+
+class BinaryAveragePrecision(_Area):
+    """What ``AveragePrecision(task="binary")`` makes."""
+
+    task, _is_roc_auc = "binary", False
+
+
+class MulticlassAveragePrecision(_Area):
+    """What ``AveragePrecision(task="multiclass")`` makes."""
+
+    task, _is_roc_auc = "multiclass", False
+
+
+class MultilabelAveragePrecision(_Multilabel):
+    """What ``AveragePrecision(task="multilabel")`` makes."""
+
+    task, _is_roc_auc = "multilabel", False
+
+
+def _for_task(task: Task, *classes: type[_Area]) -> type[_Area]:
+    by_task = {each.task: each for each in classes}
+    name: Any = getattr(task, "value", task)  # torchmetrics also takes its own enum
+    check_choice("task", name, tuple(by_task))
+    return by_task[name]
+
+
+class AUROC(Metric):
+    """Exact ROC AUC, with the arguments of ``torchmetrics.AUROC``. No score is ever transformed.
+
+    Parameters
+    ----------
+    task : {"binary", "multiclass", "multilabel"}
+    thresholds : None
+        Binning is refused; see ``max_bytes``.
+    num_classes, num_labels, average, max_fpr, ignore_index
+        As in torchmetrics.
+    validate_args : bool
+        Has no effect: input is always checked.
+    softmax : bool, optional
+        For ``"multiclass"``. True ranks logits by their softmax, False ranks the columns as given,
+        and None wants probabilities.
+    undefined : {"keep", "skip"}
+        A class without positives or negatives is NaN. ``"skip"`` averages over the others.
+    max_bytes : int, optional
+        As for `gpuauc.Accumulator`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from gpuauc.torchmetrics import AUROC
+    >>> metric = AUROC(task="binary")
+    >>> metric.update(torch.tensor([20.0, 40.0, 30.0, 50.0]), torch.tensor([0, 0, 1, 1]))
+    >>> metric.compute()
+    tensor(0.7500)
+    """
+
+    def __new__(cls, task: Task, **kwargs: Any) -> Any:
+        return _for_task(task, BinaryAUROC, MulticlassAUROC, MultilabelAUROC)(**kwargs)
+
+
+class AveragePrecision(Metric):
+    """Exact average precision, with the arguments of ``torchmetrics.AveragePrecision``.
+
+    See `AUROC` for the parameters.
+    """
+
+    def __new__(cls, task: Task, **kwargs: Any) -> Any:
+        classes = BinaryAveragePrecision, MulticlassAveragePrecision, MultilabelAveragePrecision
+        return _for_task(task, *classes)(**kwargs)

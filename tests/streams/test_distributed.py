@@ -1,0 +1,290 @@
+"""Many ranks give what one process gives. Functions that take a ``group`` run on the ranks."""
+
+import math
+import warnings
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import gpuauc
+from tests.arrays import assert_close, to_numpy
+from tests.streams.rows import S, Y, binary, filled, multiclass, multilabel, weights
+
+torch = pytest.importorskip("torch")
+dist = pytest.importorskip("torch.distributed")
+distributed = pytest.importorskip("gpuauc.distributed")
+
+
+def put_on(device):
+    """Tensors, as a job has, wherever PyTorch can hold them."""
+    if device == "cuda" and not torch.cuda.is_available():
+        return np.asarray
+    return lambda array: torch.tensor(array, device=device)
+
+
+def shard(group, rank, rows, options):
+    """Uneven, and with four ranks one is empty."""
+    shares = {1: [0, 1], 2: [0, 0.8, 1], 3: [0, 0.75, 1, 1], 4: [0, 0.1, 0.1, 0.7, 1]}
+    cuts = [int(len(rows[0]) * share) for share in shares[dist.get_world_size(group)]]
+    part = slice(*cuts[rank : rank + 2])
+    options = {k: v[part] if isinstance(v, np.ndarray) else v for k, v in options.items()}
+    put = put_on(options["device"])
+    return filled(*(array[part] for array in rows), batch=1000, put=put, **options)
+
+
+def ask(group, rank, rows, options, questions):
+    accumulator = shard(group, rank, rows, options)
+    return [
+        to_numpy(getattr(distributed, name)(accumulator, group, **keywords))
+        for name, keywords in questions
+    ]
+
+
+def check(on_ranks, device, rows, questions, **options):
+    """Returns the answers."""
+    first, *others = on_ranks(ask, rows, {**options, "device": device}, questions)
+    assert isinstance(first, list), first
+    np.testing.assert_equal(others, [first] * len(others))
+    whole = filled(*rows, batch=len(rows[0]), device="cpu", **options)
+    for (name, keywords), answer in zip(questions, first, strict=True):
+        assert_close(answer, getattr(whole, name)(**keywords))
+    return first
+
+
+BOTH = [("roc_auc", {}), ("average_precision", {})]
+BINARY = [*BOTH, ("roc_auc", {"max_fpr": 0.3})]
+
+
+def mostly_one_score():
+    labels, scores = binary(3000)
+    return labels, np.where(np.arange(3000) % 20, np.float32(0.5), scores)
+
+
+def in_order(by):
+    rows = binary(3000)
+    return tuple(array[np.argsort(rows[by])] for array in rows)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        pytest.param(binary(3000), id="float32"),
+        pytest.param(binary(3000, np.float16), id="float16"),
+        pytest.param(binary(3000, np.float64), id="float64"),
+        pytest.param(binary(3000, np.int32, distinct=2), id="two scores"),
+        pytest.param(mostly_one_score(), id="mostly one score"),
+        pytest.param(in_order(by=0), id="one-class ranks"),
+        pytest.param(in_order(by=1), id="disjoint scores"),
+    ],
+)
+def test_binary(on_ranks, device, rows):
+    assert check(on_ranks, device, rows, BINARY)[0] == gpuauc.roc_auc_score(*rows, device="cpu")
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_weights(on_ranks, device, dtype):
+    check(on_ranks, device, binary(3000, dtype), BINARY, sample_weight=weights(3000) * 1e200)
+
+
+def test_perfect_separation_is_exactly_one(on_ranks, device):
+    rows = np.arange(999) > 400, np.arange(999, dtype=np.float32)
+    assert check(on_ranks, device, rows, BINARY, sample_weight=weights(999)) == [1, 1, 1]
+
+
+def test_multiclass(on_ranks, device):
+    questions = [
+        *BOTH,
+        *(("roc_auc", {"average": average}) for average in (None, "weighted", "micro")),
+        *(("roc_auc", {"multi_class": "ovo", "average": a}) for a in (None, "weighted")),
+    ]
+    check(on_ranks, device, multiclass(600, 3), questions, num_classes=3, softmax=True)
+
+
+def test_multilabel(on_ranks, device):
+    questions = [*BOTH, *(("roc_auc", {"average": average}) for average in ("samples", "micro"))]
+    check(on_ranks, device, multilabel(600, 3), questions, num_labels=3, sample_weight=weights(600))
+
+
+def three_one_and_none(group, rank, dtype, device):
+    part = [slice(3), slice(3, 4), slice(0)][rank]
+    accumulator = gpuauc.Accumulator(device=device)
+    accumulator.update(torch.tensor(Y)[part], torch.tensor(S, dtype=dtype)[part])
+    return distributed.roc_auc(accumulator, group), distributed.average_precision(
+        accumulator, group
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_uneven_ranks(on_three_ranks, device, dtype):
+    assert_close(on_three_ranks(three_one_and_none, dtype, device), [[3 / 4, 5 / 6]] * 3)
+
+
+def each_its_own_kind(group, rank, device):
+    accumulator = gpuauc.Accumulator(device=device if rank else "cpu")
+    part, dtype = [(slice(1), "float16"), (slice(1, 2), "float64"), (slice(2, 4), "int8")][rank]
+    accumulator.update(Y[part], np.array(S[part], dtype), sample_weight=[3] if rank == 1 else None)
+    return distributed.roc_auc(accumulator, group)
+
+
+def test_ranks_may_differ_in_dtype_weights_and_device(on_three_ranks, device):
+    assert_close(on_three_ranks(each_its_own_kind, device), [5 / 8] * 3)
+
+
+def huge_counts(group, rank, device):
+    accumulator = filled(*binary(40, seed=rank), device=device)
+    for _ in range(34):
+        accumulator.merge(accumulator)
+    return distributed.roc_auc(accumulator, group)
+
+
+def test_pairs_past_int64(on_three_ranks, device):
+    rows = np.concatenate([binary(40, seed=rank) for rank in range(3)], axis=1)
+    assert on_three_ranks(huge_counts, device) == [gpuauc.roc_auc_score(*rows, device="cpu")] * 3
+
+
+def gathered(group, rank, rows, options):
+    accumulator = shard(group, rank, rows, options)
+    whole = distributed.gather(accumulator, group)
+    curve = [to_numpy(array) for array in whole.evaluate().roc_curve()]
+    return curve, whole.roc_auc_bounds(), whole.nbytes, distributed.roc_auc(accumulator, group)
+
+
+def test_gather(on_ranks, device):
+    rows = binary(3000)
+    for curve, bounds, _, roc_auc in on_ranks(gathered, rows, {"device": device}):
+        assert_close(curve, gpuauc.roc_curve(*rows, device="cpu"))
+        assert bounds == (roc_auc, roc_auc)
+
+
+def test_max_bytes(on_ranks, device):
+    rows = binary(6000)
+    exact = gpuauc.roc_auc_score(*rows, device="cpu")
+    options = {"device": device, "max_bytes": 8192}
+    for _, (low, high), size, roc_auc in on_ranks(gathered, rows, options):
+        assert low < min(exact, roc_auc) <= max(exact, roc_auc) < high < low + 0.03
+        assert size <= 8192
+
+
+def one_class(group, rank, device):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", gpuauc.UndefinedMetricWarning)
+        value = distributed.roc_auc(filled([1], [float(rank)], device=device), group)
+    return math.isnan(value), [warning.category for warning in caught]
+
+
+def test_one_class_is_nan_on_every_rank(on_three_ranks, device):
+    assert on_three_ranks(one_class, device) == [(True, [gpuauc.UndefinedMetricWarning])] * 3
+
+
+def with_a_fault(group, rank, fault, device):
+    usual = {"y_true": Y, "y_score": np.float32(S)}
+    keywords = fault.pop("keywords", {}) if rank == 1 else {}
+    usual |= fault.pop("everywhere", {})
+    fault.pop("keywords", None)
+    accumulator = filled(**(usual | fault if rank == 1 else usual), device=device)
+    return distributed.roc_auc(accumulator, group, **keywords)
+
+
+PROBABILITIES = {"y_score": np.full((4, 2), 0.5), "num_classes": 2}
+
+
+@pytest.mark.parametrize(
+    ("fault", "mention"),
+    [
+        ({"y_true": [-1, 1, -1, 1]}, "two labels"),
+        ({"y_score": np.array(S) + 2**53}, "rounding"),
+        ({"pos_label": 0}, "pos_label"),
+        ({"keywords": {"average": "mean"}}, "On rank 1: average"),
+        ({"keywords": {"max_fpr": 0.5}}, "same call"),
+        ({"everywhere": {"sample_weight": np.full(4, 1e307)}}, "sample_weight"),
+        ({"everywhere": PROBABILITIES, "y_score": np.ones((4, 2))}, "On rank 1: y_score"),
+        ({"everywhere": {"y_true": [], "y_score": []}}, "empty"),
+    ],
+)
+def test_bad_input_on_one_rank_raises_on_all(on_three_ranks, device, fault, mention):
+    for error in on_three_ranks(with_a_fault, fault, device):
+        assert isinstance(error, ValueError)
+        assert mention in str(error)
+    assert on_three_ranks(with_a_fault, {}, device) == [0.75] * 3  # the ranks are still in step
+
+
+def test_a_value_that_a_gpu_finds_late_raises_on_all(on_three_ranks, device):
+    if device == "cpu":
+        pytest.skip("a CPU refuses the batch in update()")
+    for error in on_three_ranks(with_a_fault, {"y_score": np.float32([1, 2, np.nan, 4])}, device):
+        assert "On rank 1: y_score is NaN in 1 rows" in str(error)
+
+
+def traffic(group, rank, rows):
+    """The bytes that this rank passed to, and got from, each kind of collective."""
+    size = dist.get_world_size(group)
+    accumulator = filled(*(array[rank::size] for array in rows), batch=10**6)
+    names = "all_to_all_single", "all_gather", "all_reduce", "broadcast_object_list"
+    spies = {name: mock.Mock(wraps=getattr(dist, name)) for name in names}
+    with mock.patch.multiple(dist, **spies):
+        distributed.roc_auc(accumulator, group)
+    calls = {name: [call.args for call in spy.call_args_list] for name, spy in spies.items()}
+    return {
+        "sent": sum(arguments[1].nbytes for arguments in calls["all_to_all_single"]),
+        "received": sum(arguments[0].nbytes for arguments in calls["all_to_all_single"]),
+        "gathered": sum(size * arguments[1].nbytes for arguments in calls["all_gather"]),
+        "reduced": [arguments[0].nbytes for arguments in calls["all_reduce"]],
+        "broadcasts": len(calls["broadcast_object_list"]),
+    }
+
+
+@pytest.mark.parametrize("order", ["shuffled", "disjoint"])
+def test_the_manuals_formula_for_bytes(on_ranks, order):
+    n_rows = 80_000
+    scores = np.random.default_rng(0).permutation(n_rows)
+    scores = np.arange(n_rows).reshape(4, -1).T.ravel() if order == "disjoint" else scores
+    reports = on_ranks(traffic, (binary(n_rows)[0], scores.astype(np.float32)))
+    size = len(reports)
+    for report in reports:
+        assert report["sent"] == 6 * n_rows // size + 8 * size
+        assert report["received"] == pytest.approx(report["sent"], rel=0.05)
+        assert report["gathered"] == 8 * size * (max(256, size) + 7)
+        assert (report["reduced"], report["broadcasts"]) == ([], 0)
+
+
+def test_a_shared_score_travels_once(jobs):
+    labels, scores = binary(80_000)
+    scores[1000:] = 0.5
+    for report in jobs("gloo").run(4, traffic, (labels, scores)):
+        assert report["received"] < 4000
+
+
+def test_16_bit_scores_are_one_all_reduce(on_ranks):
+    for report in on_ranks(traffic, binary(5000, np.float16)):
+        assert report == {
+            "sent": 0,
+            "received": 0,
+            "gathered": 0,
+            "reduced": [2**20],
+            "broadcasts": 0,
+        }
+
+
+def sampled(group, rank):
+    labels, scores = np.array([1, 0, 1]), np.array([1, 2, 3])
+    sampler = distributed.EvalSampler(labels, group)
+    sampler.set_epoch(3)
+    accumulator = gpuauc.Accumulator()
+    for batch in torch.utils.data.DataLoader([*zip(labels, scores, strict=True)], sampler=sampler):
+        accumulator.update(*batch)
+    return list(sampler), len(sampler), distributed.roc_auc(accumulator, group)
+
+
+def test_the_sampler_repeats_no_row(on_ranks):
+    indices, lengths, values = zip(*on_ranks(sampled), strict=True)
+    assert sorted(index for part in indices for index in part) == [0, 1, 2]
+    assert [*lengths] == [*map(len, indices)]
+    assert {*values} == {0.5}
+
+
+def test_without_a_process_group_the_job_is_this_process():
+    accumulator = filled(Y, S)
+    distributed.gather(accumulator).update([0], [9])
+    assert distributed.roc_auc(accumulator) == 0.75
+    assert_close(distributed.average_precision(accumulator), 5 / 6)
