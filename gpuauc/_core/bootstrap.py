@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +18,8 @@ _BATCHES_PER_REPORT = 32  # enough to keep every thread busy between two reports
 
 class Resampler(NamedTuple):
     backend: Backend
-    cells: int  # the length of the arrays that one resample needs
-    draw: Callable[[int, np.random.Generator], Array]  # so many resamples' statistics
+    cells: int  # the scratch that one resample needs, in tally entries
+    draw: Callable[[int, np.random.Generator], Array]  # so many resamples' statistics, in NumPy
 
 
 def replicate(
@@ -37,7 +36,7 @@ def replicate(
     def run(start: int) -> int:
         count = min(size, n_resamples - start)
         rng = np.random.Generator(np.random.SFC64([seed, start]))
-        replicates[start : start + count] = backend.to_host(resampler.draw(count, rng))
+        replicates[start : start + count] = resampler.draw(count, rng)
         return count
 
     starts = range(0, n_resamples, size)
@@ -53,7 +52,7 @@ def resampler_of_counts(tally: Tally, metric: Metric) -> Resampler:
     redraw_tp, redraw_fp = backend.redrawer(tp), backend.redrawer(fp)
 
     def draw(count: int, rng: np.random.Generator) -> Array:
-        return metric(_as_segments(tally, redraw_tp(count, rng), redraw_fp(count, rng))).values
+        return _score(metric, tally, redraw_tp(count, rng), redraw_fp(count, rng))
 
     return Resampler(backend, len(tp), draw)
 
@@ -64,19 +63,17 @@ def resampler_of_sample(sample: Sample, metric: Metric) -> Resampler:
     members = [xp.flatnonzero(sample.is_positive), xp.flatnonzero(~sample.is_positive)]
     strata = [len(rows) for rows in members] if sample.clusters is None else [sample.n_clusters]
     redrawers = [backend.redrawer(xp.arange(units + 1)) for units in strata]
-    models = [_rank_classes(sample, tally, members, metric) for tally in sample.tallies]
+    models = [_rank_classes(sample, entries, members, metric) for entries in sample.entries]
 
     def draw(count: int, rng: np.random.Generator) -> Array:
         copies = [xp.diff(redraw(count, rng), axis=1) for redraw in redrawers]
         values = [
-            metric(
-                _as_segments(sample.tallies[0], pos.sums(copies[0]), neg.sums(copies[-1]))
-            ).values
+            _score(metric, sample.tallies[0], pos.sums(copies[0]), neg.sums(copies[-1]))
             for pos, neg in models
         ]
         return values[0] - values[1] if len(values) > 1 else values[0]
 
-    return Resampler(backend, len(sample.is_positive), draw)
+    return Resampler(backend, 2 * len(sample.is_positive), draw)
 
 
 class _RankedClass(NamedTuple):
@@ -99,12 +96,12 @@ class _RankedClass(NamedTuple):
 
 
 def _rank_classes(
-    sample: Sample, tally: Tally, members: list[Array], metric: Metric
+    sample: Sample, entry_of_row: Array, members: list[Array], metric: Metric
 ) -> list[_RankedClass]:
     backend, xp = sample.backend, sample.backend.xp
-    assert tally.entry_of_row is not None
-    entries = [tally.entry_of_row[rows] for rows in members]
-    counts = [xp.bincount(entry, minlength=len(tally.tp)).cumsum() for entry in entries]
+    entries = [entry_of_row[rows] for rows in members]
+    length = int(entry_of_row.max()) + 1
+    counts = [xp.bincount(entry, minlength=length).cumsum() for entry in entries]
     classes = []
     for rows, entry, bounds in zip(
         members, entries, _condensed(backend, counts[0], counts[1], metric), strict=True
@@ -143,15 +140,9 @@ def _condensed(backend: Backend, tp: Array, fp: Array, metric: Metric) -> tuple[
     return tp[kept], fp[kept]
 
 
-def _as_segments(like: Tally, tp: Array, fp: Array) -> Tally:
-    count, width = tp.shape
-    starts = like.backend.xp.arange(count + 1)
-    return replace(
-        like,
-        tp=tp.reshape(-1),
-        fp=fp.reshape(-1),
-        starts=starts * width,
-        segments=starts[:-1],
-        keys=None,
-        entry_of_row=None,
-    )
+def _score(metric: Metric, like: Tally, tp: Array, fp: Array) -> Array:
+    """The metric of each row of running sums."""
+    backend, (count, width) = like.backend, tp.shape
+    starts, segments = backend.xp.arange(0, (count + 1) * width, width), backend.xp.arange(count)
+    resamples = Tally(backend, like.format, tp.reshape(-1), fp.reshape(-1), starts, segments)
+    return metric(resamples, on_host=True).values

@@ -8,7 +8,6 @@ as one half. ROC AUC is the mean placement of either class (DeLong, DeLong and C
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +24,7 @@ def variance_of_counts(tally: Tally, auc: float) -> float:
     """For independent, unweighted rows, the tally is enough."""
     variance = 0.0
     for side, mean in (tally, auc), (replace(tally, tp=tally.fp, fp=tally.tp), 1 - auc):
-        spread, rows, _ = mean_height(side, _squared_deviation, mean)
+        spread, rows, _ = mean_height(side, _squared_deviation, mean, on_host=True)
         variance += (spread / (rows - 1)).item()
     return variance
 
@@ -45,8 +44,8 @@ def variance_of_sample(sample: Sample, estimate: float) -> float:
     def influences(span: slice) -> tuple[Array, Array]:
         classes = sample.is_positive[span].astype(np.int64)
         placements = [
-            table.take(2 * tally.entry_of_row[span] + classes)  # type: ignore[index]
-            for table, tally in zip(tables, sample.tallies, strict=True)
+            table.take(2 * entries[span] + classes)
+            for table, entries in zip(tables, sample.entries, strict=True)
         ]
         deviations = placements[0] - placements[1] if len(placements) > 1 else placements[0]
         deviations -= estimate
@@ -68,14 +67,14 @@ def variance_of_sample(sample: Sample, estimate: float) -> float:
     values = xp.concatenate(backend.map(lambda span: influences(span)[0], blocks))
     sums = _sum_by_bin(sample, values, 2 * sample.clusters + sample.is_positive)
     neg, pos = sums[0::2], sums[1::2]
-    factors: Sequence[float] = (*corrections, 2 * sample.n_clusters / (sample.n_clusters - 1))
+    factors = (*corrections, 2 * sample.n_clusters / (sample.n_clusters - 1))
     terms = factors[0] * neg**2 + factors[1] * pos**2 + factors[2] * neg * pos
     return max(float(terms.sum()), 0.0)
 
 
-def tied_pair_fraction(tally: Tally) -> Areas:
+def tied_pair_fraction(tally: Tally, *, on_host: bool = False) -> Areas:
     """The share of pairs that a placement counts as one half."""
-    return mean_height(tally, _share_of_negatives_tied)
+    return mean_height(tally, _share_of_negatives_tied, on_host=on_host)
 
 
 def _share_of_negatives_tied(at: Standing) -> Array:

@@ -37,9 +37,9 @@ def at_fpr(tally: Tally, limit: float) -> int:
     return _without_trailing_negatives(tally, _count_while(tally, lambda _, fp: fp / neg <= limit))
 
 
-def tpr_at_fpr(tally: Tally, *, limit: float) -> Areas:
+def tpr_at_fpr(tally: Tally, *, limit: float, on_host: bool = False) -> Areas:
     """The TPR of ``at_fpr``, for each segment."""
-    return mean_height(tally, _is_within_fpr, limit + _slack(tally, limit))
+    return mean_height(tally, _is_within_fpr, limit + _slack(tally, limit), on_host=on_host)
 
 
 def at_tpr(tally: Tally, floor: float) -> int:

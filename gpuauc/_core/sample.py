@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +16,8 @@ class Sample:
     """The kept rows, ranked by one model or by two."""
 
     backend: Backend
-    tallies: list[Tally]  # with ``entry_of_row``
+    tallies: list[Tally]
+    entries: list[Array]  # for each tally, each row's entry
     is_positive: Array
     weights: Array | None  # float64
     clusters: Array | None  # int64 in [0, n_clusters), each of which has rows
@@ -25,13 +25,10 @@ class Sample:
     units: tuple[int, int]  # the clusters, or else rows, that hold negatives and positives
 
     def ranks_alike(self) -> bool:
-        first, second = self.tallies
-        return len(first.tp) == len(second.tp) and bool(
-            (first.entry_of_row == second.entry_of_row).all()
-        )
+        return bool((self.entries[0] == self.entries[1]).all())
 
 
-def sample_of(rows: Rows, tallies: Sequence[Tally], clusters: Array | None) -> Sample:
+def sample_of(rows: Rows, tallies: list[Tally], clusters: Array | None) -> Sample:
     """From located tallies of ``rows``, which are not empty, and small cluster numbers."""
     backend, xp = rows.backend, rows.backend.xp
     kept = xp.flatnonzero(rows.roles <= POSITIVE) if rows.roles.max() > POSITIVE else slice(None)
@@ -49,10 +46,5 @@ def sample_of(rows: Rows, tallies: Sequence[Tally], clusters: Array | None) -> S
         renumbered = (holds[:, 0] | holds[:, 1]).cumsum() - 1
         clusters, n_clusters = renumbered[clusters], int(renumbered[-1]) + 1
         units = int(xp.count_nonzero(holds[:, 0])), int(xp.count_nonzero(holds[:, 1]))
-    tallies = [replace(tally, entry_of_row=_entries(tally)[kept]) for tally in tallies]
-    return Sample(backend, tallies, is_positive, weights, clusters, n_clusters, units)
-
-
-def _entries(tally: Tally) -> Array:
-    assert tally.entry_of_row is not None
-    return tally.entry_of_row
+    entries = [tally.entry_of_row[kept] for tally in tallies if tally.entry_of_row is not None]
+    return Sample(backend, tallies, entries, is_positive, weights, clusters, n_clusters, units)

@@ -9,6 +9,7 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.data import Redraw
 from gpuauc._backends.formats import Array
+from gpuauc._backends.layout import spans
 
 _ROWS_PER_BINOMIAL = 24  # one binomial variate costs as much as drawing this many rows
 
@@ -28,7 +29,8 @@ def redrawer(bounds: Array) -> Redraw:
         return lambda count, rng: split_draws(bounds, count, rng)
 
     # Split the draws among tiles of rows first, so that counting stays in the cache.
-    cuts = np.append(np.arange(0, rows, tuning.CPU_BLOCK), rows)
+    tile_rows = tuning.CPU_BLOCK // 2
+    cuts = np.append(np.arange(0, rows, tile_rows), rows)
     edges = bounds.searchsorted(cuts, "right")
     tiles = [
         (int(size), slice(first, stop), bounds[first:stop] - cut - 1)
@@ -42,22 +44,26 @@ def redrawer(bounds: Array) -> Redraw:
         result = np.empty((count, len(bounds)), np.int64)
         result[:, : edges[0]] = 0
         for index, (size, columns, last_rows) in enumerate(tiles):
-            for resample in range(count):
-                start, stop = before[resample, index : index + 2]
-                draws = _uniform(rng, size, stop - start)
-                copies = np.bincount(draws, minlength=size)
-                copies[0] += start
-                copies.cumsum(out=copies).take(
-                    last_rows, out=result[resample, columns], mode="clip"
-                )
+            for resamples in spans(count, tile_rows // size):
+                starts, stops = before[resamples, index : index + 2].T
+                copies = _copies(rng, size, stops - starts)
+                copies[:, 0] += starts
+                running = copies.cumsum(axis=1, out=copies)
+                running.take(last_rows, axis=1, out=result[resamples, columns], mode="clip")
         return result
 
     return redraw
 
 
-def _uniform(rng: np.random.Generator, size: int, count: int) -> Array:
-    """Thrice as fast as ``rng.integers``, with each cumulative chance right to 2**-32."""
-    draws = rng.bit_generator.random_raw((count + 1) // 2).view(np.uint32)[:count].astype(np.int64)
-    draws *= size
-    draws >>= 32
-    return draws
+def _copies(rng: np.random.Generator, size: int, draws: Array) -> Array:
+    """How often each of ``size`` rows comes up in each number of ``draws``.
+
+    Scaling raw bits is faster than ``rng.integers``, and each cumulative chance is right to 2**-32.
+    """
+    total = int(draws.sum())
+    rows = rng.bit_generator.random_raw((total + 1) // 2).view(np.uint32)[:total].astype(np.int64)
+    rows *= size
+    rows >>= 32
+    if len(draws) > 1:
+        rows += np.arange(0, len(draws) * size, size).repeat(draws)
+    return np.bincount(rows, minlength=len(draws) * size).reshape(-1, size)

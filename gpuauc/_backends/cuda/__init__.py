@@ -11,10 +11,10 @@ import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.collector import Collector
-from gpuauc._backends.cuda import columns, pairs, rowwise, sums, tally, transfer
+from gpuauc._backends.cuda import columns, pairs, redraw, rowwise, sums, tally, transfer
 from gpuauc._backends.cuda.collector import CudaCollector
 from gpuauc._backends.cuda.context import DeviceContext
-from gpuauc._backends.data import Rows, Tally
+from gpuauc._backends.data import Redraw, Rows, Tally
 from gpuauc._backends.formats import FLOAT32, Array, ScoreFormat
 from gpuauc._backends.protocol import Backend, Item, Result
 
@@ -61,6 +61,9 @@ class CudaBackend(DeviceContext):
 
     def collector(self, format: ScoreFormat, limit: int, histogram: Array | None) -> Collector:
         return CudaCollector(self, format, limit, histogram)
+
+    def redrawer(self, bounds: Array) -> Redraw:
+        return redraw.redrawer(self, bounds)
 
     assign_roles = staticmethod(rowwise.assign_roles)
     find_classes = staticmethod(rowwise.find_classes)
