@@ -22,6 +22,7 @@ MAX_RESAMPLES = 1_000_000
 ALTERNATIVES = ("two-sided", "greater", "less")
 
 _ROUNDING = 1e-13  # a spread this small, relative to the estimate, is rounding alone
+_ALMOST_1 = math.nextafter(1, 0)
 _NO_TPR = ONE_CLASS._replace(outcome="The TPR at a given FPR is undefined, so it is NaN")
 
 
@@ -169,27 +170,25 @@ def _distribution(
     plan: Plan, rows: Tally | Sample, estimate: float, scale: float
 ) -> tuple[float, Callable[[float], float]]:
     """The estimate's standard error and quantile function."""
+    noise = _ROUNDING * scale
     if plan.uses_delong:
         from statistics import NormalDist  # slow to import
 
-        if isinstance(rows, Tally):
-            error = math.sqrt(delong.variance_of_counts(rows, estimate))
-        else:
-            error = math.sqrt(delong.variance_of_sample(rows, estimate))
+        variance = (
+            delong.variance_of_counts(rows, estimate)
+            if isinstance(rows, Tally)
+            else delong.variance_of_sample(rows, estimate)
+        )
+        error = math.sqrt(variance) if variance > noise**2 else 0.0
+        return error, lambda share: estimate + error * NormalDist().inv_cdf(min(share, _ALMOST_1))
 
-        def quantile(share: float) -> float:
-            return estimate + error * NormalDist().inv_cdf(min(share, math.nextafter(1, 0)))
-    else:
-        replicates = _replicates(plan, rows)
-        if len(replicates) < 2:
-            warn("Too few resamples hold both classes, so the interval is NaN. Raise n_resamples.")
-            return math.nan, lambda _: math.nan
-        error = float(replicates.std(ddof=1))
-
-        def quantile(share: float) -> float:
-            return float(np.quantile(replicates, share))
-
-    return (0.0, lambda _: estimate) if error <= _ROUNDING * scale else (error, quantile)
+    deviations = _replicates(plan, rows) - estimate
+    if len(deviations) < 2:
+        warn("Too few resamples hold both classes, so the interval is NaN. Raise n_resamples.")
+        return math.nan, lambda _: math.nan
+    deviations[abs(deviations) <= noise] = 0
+    error = float(deviations.std(ddof=1))
+    return error, lambda share: estimate + float(np.quantile(deviations, share))
 
 
 def _replicates(plan: Plan, rows: Tally | Sample) -> Array:

@@ -130,4 +130,4 @@ def _first_best(tally: Tally, merit: OfCounts, *, slack: float) -> int:
     if merit(0, 0) >= enough:
         return 0
     span = next(span for span, peak in zip(blocks, peaks, strict=True) if peak >= enough)
-    return span.start + int((merits(span) >= enough).argmax()) + 1
+    return int(span.start + (merits(span) >= enough).argmax().item() + 1)
