@@ -167,7 +167,7 @@ def auc(x: Any, y: Any, *, device: str = "auto") -> float:
     backend = select_backend(device, origin_of(x))
     with backend:
         axes = [read_argument(*named, to_host=backend.xp is np) for named in (("x", x), ("y", y))]
-        x, y = (backend.widen(*axis.as_scores(backend)) for axis in axes)
+        (x, x_format), (y, y_format) = (axis.as_scores(backend) for axis in axes)
         if len(column_shape(x.shape)) != 1 or column_shape(x.shape) != column_shape(y.shape):
             raise mismatch("x", x.shape, "y", y.shape, " Pass two 1-D arrays of one length.")
         x, y = x.reshape(-1), y.reshape(-1)
@@ -176,10 +176,10 @@ def auc(x: Any, y: Any, *, device: str = "auto") -> float:
             x, y = x[is_visible], y[is_visible]
         if len(x) < 2:
             raise ValueError(f"At least 2 points are needed for an area, but x has {len(x)}.")
-        steps = x[1:] - x[:-1]
-        if (steps < 0).any() and not (steps <= 0).all():
-            raise ValueError("x is neither increasing nor decreasing. Sort the points by x.")
-        return float((abs(steps) * (y[1:] + y[:-1])).sum()) / 2
+        area = curves.trapezoid(backend, (x, x_format), (y, y_format))
+    if area is None:
+        raise ValueError("x is neither increasing nor decreasing. Sort the points by x.")
+    return area
 
 
 def roc_of(tally: Tally, drop_intermediate: bool) -> curves.Curve:

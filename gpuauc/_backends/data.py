@@ -56,6 +56,13 @@ class Tally:
     def is_weighted(self) -> bool:
         return bool(self.tp.dtype.kind == "f")
 
+    def dense_starts(self, n_segments: int) -> Array:
+        """``starts`` with the absent segments put back, empty."""
+        if len(self.segments) == n_segments:
+            return self.starts
+        xp = self.backend.xp
+        return self.starts[xp.searchsorted(self.segments, xp.arange(n_segments + 1))]
+
 
 class PairCount(NamedTuple):
     """Twice Mann-Whitney's U, and the rows of each class."""

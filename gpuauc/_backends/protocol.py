@@ -109,6 +109,15 @@ class Backend(Protocol):
     def redrawer(self, bounds: Array) -> Redraw:
         """Prepare to resample ``bounds[-1]`` rows, at least one. The int64 ``bounds`` ascend."""
 
+    def look_up(
+        self, matrix: Array, rows: Array, table: Tally, firsts: Array, values: Array
+    ) -> Array:
+        """For each column and each of ``rows``, the int64 or float64 value of that cell's place.
+
+        Column c has the keys ``table.keys[firsts[c]:firsts[c + 1]]``. Its places in ``values``
+        begin at ``2 * firsts[c] + c``: for each key the gap above it and its tie, then the rest.
+        """
+
     # Shortcuts for unweighted rows; each is tested against ``tally``
 
     def count_pairs(self, rows: Rows) -> PairCount:

@@ -48,10 +48,13 @@ def rank(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
     if tally.is_weighted and len(tally.tp):
         last = tally.starts[1:] - 1 if len(tally.starts) > 2 else -1
         with np.errstate(over="ignore"):
-            heaviest = (tally.tp[last] + tally.fp[last]).max().item()
-        if not math.isfinite(2 * heaviest):  # the heights add two sums
-            raise SuspectRowsError
+            check_total_weight((tally.tp[last] + tally.fp[last]).max().item())
     return tally
+
+
+def check_total_weight(total: float) -> None:
+    if not math.isfinite(2 * total):  # the heights add two sums
+        raise SuspectRowsError
 
 
 def area_of_rows(rows: Rows, metric: Metric) -> Area:

@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gpuauc._backends.data import Tally
-from gpuauc._backends.formats import Array
+from gpuauc._backends.formats import FLOAT64, Array, ScoreFormat
 from gpuauc._backends.layout import spans
+from gpuauc._backends.protocol import Backend
 
 Curve = tuple[Array, Array, Array]
 Rule = Callable[[Array, Array], Array]  # from tp and fp: which entries but the two ends to keep
@@ -72,6 +73,27 @@ def confusion_matrices(tally: Tally) -> list[Array]:
         return neg - fp, 1.0 * fp, pos - tp, 1.0 * tp, tally.format.presentable(scores)
 
     return _tabulate(tally, columns)
+
+
+def trapezoid(backend: Backend, *axes: tuple[Array, ScoreFormat]) -> float | None:
+    """The area under points given as stored x and y; None unless x runs one way."""
+
+    def measure(span: slice) -> tuple[float, bool, bool]:
+        x, y = (
+            values[span.start : span.stop + 1]
+            if format is FLOAT64
+            else backend.widen(values[span.start : span.stop + 1], format)
+            for values, format in axes
+        )
+        steps = x[1:] - x[:-1]
+        falls = bool((steps < 0).any())
+        rises = not (steps <= 0).all()
+        steps *= y[1:] + y[:-1]
+        return float(steps.sum()), falls, rises
+
+    blocks = spans(len(axes[0][0]) - 1, backend.block_size)
+    sums, falls, rises = zip(*backend.map(measure, blocks), strict=True)
+    return None if any(falls) and any(rises) else sum(sums) / (-2 if any(falls) else 2)
 
 
 def count_up_to(tally: Tally, sums: Array, limit: float, *, inclusive: bool = True) -> int:

@@ -1,13 +1,12 @@
-"""One-vs-one ROC AUC (Hand and Till, 2001), from one ranking per class and none per pair."""
+"""One-vs-one ROC AUC (Hand and Till, 2001), from one lookup per cell and no sort per pair."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
+from gpuauc._backends.data import Rows, Tally
 from gpuauc._backends.formats import FORMAT_OF_DTYPE, Array
-from gpuauc._core.areas import rank
+from gpuauc._core.areas import check_total_weight, rank
 from gpuauc._core.columns import Matrix
 
 
@@ -15,39 +14,44 @@ def pairwise_aucs(matrix: Matrix) -> tuple[Array, Array]:
     """The symmetric class-by-class AUCs, NaN on the diagonal, and each class's weight (NumPy)."""
     backend, xp, width = matrix.backend, matrix.backend.xp, matrix.scores.shape[1]
     assert matrix.classes is not None
-    order = xp.argsort(matrix.classes, kind="stable")
-    class_starts = xp.searchsorted(matrix.classes[order], xp.arange(width + 1, dtype=np.int32))
-    order = order[int(class_starts[0]) :]
-    class_starts = class_starts - class_starts[0]
+    narrow = matrix.classes.astype(np.min_scalar_type(-width))  # for a radix sort
+    order = xp.argsort(narrow, kind="stable")
+    bounds = xp.searchsorted(matrix.classes[order], xp.arange(width + 1, dtype=np.int32))
+    order, bounds = order[int(bounds[0]) :], bounds - bounds[0]
     if not len(order):
         return np.full((width, width), np.nan), np.zeros(width)
-    classes = matrix.classes[order]
+    classes, class_starts = matrix.classes[order], backend.to_host(bounds).tolist()
     weights = None if matrix.weights is None else matrix.weights[order]
     if weights is None:
-        sizes = xp.diff(class_starts)
+        sizes = xp.diff(bounds)
     else:
         wide = backend.widen(weights, FORMAT_OF_DTYPE[weights.dtype])
-        with np.errstate(over="ignore"):  # ranking will refuse such weights
-            sizes = backend.segment_sums(wide, class_starts)
+        with np.errstate(over="ignore"):
+            sizes = backend.segment_sums(wide, bounds)
+            check_total_weight(sizes.sum().item())
         shares = wide / sizes[classes]
-        divisors = backend.segment_sums(shares, class_starts)
+        divisors = backend.segment_sums(shares, bounds)
 
     def one_way_aucs(columns: slice) -> Array:
         """Row a, column b: the AUC of class a against class b, on a's scores."""
-        strip = matrix.strip(columns)
-        strip = replace(strip, scores=strip.scores[order], classes=classes, weights=weights)
-        tally = rank(strip.cells(segmented=True), locate=True)
-        twice_above = tally.tp.copy()  # a tie counts half
-        twice_above[1:] += tally.tp[:-1]
-        twice_above[tally.starts[:-1]] = tally.tp[tally.starts[:-1]]
-        credit = twice_above.take(tally.entry_of_row).reshape(-1, len(order))
-        twice_pos = 2.0 * tally.tp[tally.starts[1:] - 1, np.newaxis]
+        strip, count = matrix.strip(columns), columns.stop - columns.start
+        own = slice(class_starts[columns.start], class_starts[columns.stop])
+        own_columns = classes[own] - np.int32(columns.start)
+        scores, roles = strip.scores[order[own], own_columns], xp.ones(len(own_columns), np.uint8)
+        own_weights = None if weights is None else weights[own]
+        rows = Rows(backend, strip.format, scores, roles, own_weights, own_columns, count)
+        positives = rank(rows, keys=True)
+        firsts = positives.dense_starts(count)
+        credits = _twice_positives_above(positives, firsts)
+        credit = backend.look_up(strip.scores, order, positives, firsts, credits)
+        twice_pos = credits[2 * firsts[1:] + xp.arange(count), np.newaxis].astype(np.float64)
 
-        firsts = class_starts[:-1] + len(order) * xp.arange(len(credit))[:, np.newaxis]
-        starts = xp.concatenate([firsts.reshape(-1), xp.full(1, credit.size, np.int64)])
+        starts = (bounds[:-1] + len(order) * xp.arange(count)[:, np.newaxis]).reshape(-1)
+        starts = xp.concatenate([starts, xp.full(1, credit.size, np.int64)])
         with np.errstate(invalid="ignore"):
             if weights is not None:
-                credit = credit / twice_pos * shares
+                credit /= twice_pos
+                credit *= shares
             sums = backend.segment_sums(credit.reshape(-1), starts).reshape(-1, width)
             return backend.to_host(sums / (twice_pos * sizes if weights is None else divisors))
 
@@ -55,3 +59,15 @@ def pairwise_aucs(matrix: Matrix) -> tuple[Array, Array]:
     aucs = (one_way + one_way.T) / 2
     np.fill_diagonal(aucs, np.nan)
     return aucs, backend.to_host(sizes)
+
+
+def _twice_positives_above(positives: Tally, firsts: Array) -> Array:
+    """For each of ``look_up``'s places. A tie counts half."""
+    xp, entries = positives.backend.xp, positives.backend.xp.arange(len(positives.tp))
+    ties = 2 * entries + xp.searchsorted(firsts, entries, "right")
+    credits = xp.zeros(2 * len(entries) + len(firsts) - 1, positives.tp.dtype)
+    credits[ties + 1] = positives.tp
+    at_ties = credits[ties - 1] + positives.tp
+    credits *= 2
+    credits[ties] = at_ties
+    return credits

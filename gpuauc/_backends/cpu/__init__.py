@@ -76,6 +76,7 @@ class CpuBackend:
     map = staticmethod(threads.thread_map)
     assign_roles = staticmethod(rowwise.assign_roles)
     find_classes = staticmethod(rowwise.find_classes)
+    look_up = staticmethod(columns.look_up)
     keys = staticmethod(rowwise.keys)
     widen = staticmethod(rowwise.widen)
     row_sums = staticmethod(rowwise.row_sums)

@@ -1,4 +1,4 @@
-"""One-vs-rest: sort each column's keys alone, then look up its few positives."""
+"""Place a matrix's columns against their few positives, without ranking every cell."""
 
 from __future__ import annotations
 
@@ -22,10 +22,9 @@ _TILE_ROWS = 64  # at least
 def tally_columns(backend: Backend, matrix: Array, format: ScoreFormat, own_column: Array) -> Tally:
     width = matrix.shape[1]
     is_kept = own_column >= 0
-    columns = _transposed_keys(matrix, format, is_kept)
-    height = columns.shape[1]
-    if height < len(matrix):
-        own_column = own_column[is_kept]
+    kept = None if is_kept.all() else np.flatnonzero(is_kept)
+    columns = _transposed_keys(matrix, format, kept)
+    height, own_column = columns.shape[1], own_column if kept is None else own_column[kept]
 
     rows = np.flatnonzero(own_column < width)
     owners = own_column[rows].astype(np.min_scalar_type(width))  # narrow, for a radix sort
@@ -58,14 +57,50 @@ def tally_columns(backend: Backend, matrix: Array, format: ScoreFormat, own_colu
     return Tally(backend, format, tp, seen - tp, starts, np.arange(width))
 
 
-def _transposed_keys(matrix: Array, format: ScoreFormat, is_kept: Array) -> Array:
-    """The kept rows' keys with a column per row, copied a cache-sized tile at a time."""
-    height = np.count_nonzero(is_kept)
-    stored, filled = np.empty((matrix.shape[1], height), matrix.dtype), 0
-    for span in spans(len(matrix), max(_TILE_ROWS, tuning.CPU_BLOCK // 8 // matrix.shape[1])):
-        tile = matrix[span] if height == len(matrix) else matrix[span][is_kept[span]]
-        stored[:, filled : filled + len(tile)] = tile.T
-        filled += len(tile)
+def look_up(matrix: Array, rows: Array, table: Tally, firsts: Array, values: Array) -> Array:
+    assert table.keys is not None
+    columns = _transposed_keys(matrix, table.format, rows)
+    known, found = table.keys.astype(columns.dtype), np.empty(columns.shape, values.dtype)
+    for column, (first, end) in enumerate(itertools.pairwise(firsts.tolist())):
+        places = values[2 * first + column : 2 * end + column + 1]
+        _look_up_column(columns[column], known[first:end], places, found[column])
+    return found
+
+
+def _look_up_column(cells: Array, known: Array, values: Array, out: Array) -> None:
+    """Read most values from a table of key ranges; search only in the ranges that hold a key."""
+    if not len(known):
+        out[:] = values[0]
+        return
+    low, high = max(int(known[0]) - 1, 0), min(int(known[-1]) + 1, np.iinfo(cells.dtype).max)
+    shift = ((high - low) // min(len(cells), 256 * len(known))).bit_length()
+    holders = ((known - low) >> shift).astype(np.int64)
+    edges = np.empty(len(values) + 1, np.int64)
+    edges[0], edges[1:-1:2], edges[2:-1:2], edges[-1] = 0, holders, holders + 1, holders[-1] + 2
+    lengths = np.diff(np.maximum.accumulate(edges))
+    marked = values.copy()
+    if shift:
+        marked[1::2] = ~np.arange(len(known))  # negative, and names the range's first key
+
+    ranges = cells.clip(low, high)
+    ranges -= low
+    ranges >>= shift
+    marked.repeat(lengths).take(ranges, out=out, mode="clip")
+    unsure = np.flatnonzero(out < 0)
+    wanted, above = cells[unsure], ~out[unsure].astype(np.int64)
+    above += known[above] < wanted
+    further = np.flatnonzero(known.take(above, mode="clip") < wanted)
+    above[further] = known.searchsorted(wanted[further])
+    out[unsure] = values[2 * above + (known.take(above, mode="clip") == wanted)]
+
+
+def _transposed_keys(matrix: Array, format: ScoreFormat, rows: Array | None) -> Array:
+    """The keys of some or all rows with a column per row, copied a cache-sized tile at a time."""
+    stored = np.empty(matrix.shape[::-1], matrix.dtype)
+    for span in spans(len(matrix), max(_TILE_ROWS, tuning.CPU_BLOCK // 8 // len(stored))):
+        stored[:, span] = matrix[span].T
+    if rows is not None:
+        stored = stored.take(rows, axis=1, mode="clip")
     # NumPy's sort is fast for 16 bits only with AVX-512.
     columns = (
         np.empty(stored.shape, np.uint32) if format.bits == 16 else stored.view(format.key_dtype)

@@ -67,6 +67,7 @@ class CudaBackend(DeviceContext):
 
     assign_roles = staticmethod(rowwise.assign_roles)
     find_classes = staticmethod(rowwise.find_classes)
+    look_up = staticmethod(columns.look_up)
     keys = staticmethod(rowwise.keys)
     widen = staticmethod(rowwise.widen)
     row_sums = staticmethod(rowwise.row_sums)

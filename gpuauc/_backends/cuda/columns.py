@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 
 from gpuauc._backends.cuda.launch import blocks_for, card, contiguous, kernel, strides
-from gpuauc._backends.data import Rows, Tally
+from gpuauc._backends.data import Rows, SuspectRowsError, Tally
 from gpuauc._backends.formats import Array, ScoreFormat
 
 if TYPE_CHECKING:
@@ -28,9 +28,7 @@ def tally_columns(
     positives = backend.tally(
         Rows(backend, format, scores, roles, None, own_column, width), keys=True
     )
-    firsts = positives.starts
-    if len(positives.segments) < width:
-        firsts = firsts[cupy.searchsorted(positives.segments, cupy.arange(width + 1))]
+    firsts = positives.dense_starts(width)
 
     size = 2 * len(positives.tp) + width
     counts = cupy.zeros(size + 1, np.int64)
@@ -53,6 +51,19 @@ def tally_columns(
         width, firsts, positives.tp, tp, fp, starts, segments
     )
     return Tally(backend, format, tp, fp, starts, segments), has_nan
+
+
+def look_up(matrix: Array, rows: Array, table: Tally, firsts: Array, values: Array) -> Array:
+    width = matrix.shape[1]
+    found, has_nan = cupy.empty((width, len(rows)), values.dtype), cupy.zeros(1, np.int64)
+    kernel("columns", "look_up", table.format)(
+        blocks_for(len(rows), 32) * blocks_for(width, 8),
+        *(matrix, contiguous(rows), len(rows), width, *strides(matrix)),
+        *(table.keys, firsts, values, found, has_nan),
+    )
+    if has_nan:
+        raise SuspectRowsError
+    return found
 
 
 def _plan(matrix: Array, n_positives: int, positive_bytes: int) -> tuple[int, int]:

@@ -106,8 +106,12 @@ class _OwnPool:
         return _pointer(lease.block.ptr, size, lease, self._number)
 
     def trim(self) -> None:
-        with cupy.cuda.Device(self._number):
-            self._pool.free_all_blocks()
+        _entered.is_trimming = True  # a lease collected meanwhile must not take the pool's lock
+        try:
+            with cupy.cuda.Device(self._number):
+                self._pool.free_all_blocks()
+        finally:
+            _entered.is_trimming = False
 
 
 class _Lease:
@@ -118,7 +122,7 @@ class _Lease:
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         del self.block
-        if not is_finalizing() and not _entered.stack:
+        if not (is_finalizing() or _entered.stack or _entered.is_trimming):
             self.pool.trim()
 
 
@@ -141,6 +145,7 @@ class _StreamHandle(int):
 
 class _Entered(threading.local):
     def __init__(self) -> None:
+        self.is_trimming = False
         self.stack: list[tuple[DeviceContext, list[Callable[[], object]]]] = []
 
 

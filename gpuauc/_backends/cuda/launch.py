@@ -78,7 +78,8 @@ def strides(array: Array) -> list[int]:
     return [stride // array.itemsize for stride in array.strides]
 
 
-def contiguous(array: Array | None) -> Array | None:
+def contiguous(array: Array) -> Array:
+    """None, for an optional argument, passes through."""
     return array if array is None or array.flags.c_contiguous else cupy.ascontiguousarray(array)
 
 

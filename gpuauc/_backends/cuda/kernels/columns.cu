@@ -117,3 +117,17 @@ extern "C" __global__ void finish_columns(
   starts[column + 1] = start + size;
   if (!column) starts[0] = 0;
 }
+
+// A block takes 32 rows of 8 columns, a sector of each row, and a warp takes one of the columns.
+extern "C" __global__ void look_up(
+    const Key* matrix, const i64* rows, i64 height, i64 width, i64 row_stride, i64 column_stride,
+    const Key* positives, const i64* firsts, const u64* values, u64* found, u64* has_nan) {
+  u32 teams = (width + 7) / 8;
+  i64 column = blockIdx.x % teams * 8 + threadIdx.x / 32, i = i64(blockIdx.x / teams) * 32 + lane();
+  if (column >= width || i >= height) return;
+  Key bits = matrix[rows[i] * row_stride + column * column_stride], key = key_of(bits);
+  if (is_nan(bits)) *has_nan = 1;
+  i64 end = firsts[column + 1];
+  i64 next = bisect(firsts[column], end, [=](i64 j) { return positives[j] < key; });
+  found[column * height + i] = values[2 * next + column + (next < end && positives[next] == key)];
+}

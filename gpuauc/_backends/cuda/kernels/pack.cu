@@ -6,7 +6,7 @@ constexpr int ITEMS = sizeof(Word) == 4 ? 16 : 8, TILE = THREADS * ITEMS;
 
 struct Packed { u64 front, back, is_suspect; };
 
-extern "C" __global__ void __launch_bounds__(THREADS, 4) pack(
+extern "C" __global__ void __launch_bounds__(THREADS, SEGMENTED && ITEMS == 16 ? 3 : 4) pack(
     const Key* __restrict__ scores, i64 stride, const u8* __restrict__ roles,
     const u32* __restrict__ weights, const SEGMENT* __restrict__ segments, i64 n,
     Word* __restrict__ buffer, Packed* packed) {

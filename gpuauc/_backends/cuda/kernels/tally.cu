@@ -160,7 +160,7 @@ __device__ inline Sums sums_since(int head, Row row) {
 }
 
 // `keys` and `entry_of_row` are optional.
-extern "C" __global__ void __launch_bounds__(THREADS) write_entries(
+extern "C" __global__ void __launch_bounds__(THREADS, WEIGHTED ? 2 : 4) write_entries(
     Source source, i64 n, i64 span, const BlockTotals* totals, Weight* __restrict__ tp,
     Weight* __restrict__ fp, Key* __restrict__ keys, i64* __restrict__ starts,
     i64* __restrict__ segments, i64* __restrict__ entry_of_row) {
