@@ -116,6 +116,11 @@ def _payload(words: Array, packing: Packing) -> Array:
 
 def _entries(rows: Rows, packing: Packing, block: Block, *, keys: bool) -> Entries:
     layout, words = packing.layout, block.words
+    if not layout.payload_bits and words[0] >> 1 == words[-1] >> 1 and len(words) > 2:
+        entry = _entries(rows, packing, block._replace(words=words[:1]), keys=keys)
+        entry.fp[0] = words.searchsorted(words[0] | 1)  # one tie, of any length: no temporaries
+        entry.tp[0] = len(words) - entry.fp[0]
+        return entry
     ties = words >> layout.key_shift
     is_last = np.ones(len(words), bool)
     np.not_equal(ties[1:], ties[:-1], out=is_last[:-1])
