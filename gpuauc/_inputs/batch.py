@@ -55,6 +55,10 @@ class Batch:
         fits = label == int(label) and low <= int(label) < (2 if kind == "b" else stop)
         return int(label) if fits else None
 
+    def labels_of(self, codes: Array) -> list[Any]:
+        """The user's labels for some of the values that ``labels`` holds."""
+        return list((codes if self.names is None else self.names[codes]).tolist())
+
     def roles(self, positive: float | None, negative: float | None) -> Array:
         """Each row's role, given the codes of the two labels."""
         ignored = self.label_code(self.ignore_index)

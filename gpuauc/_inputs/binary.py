@@ -131,7 +131,7 @@ def _unclear_positive(batch: Batch, found: list[Any]) -> ValueError:
 def _too_many_labels(batch: Batch, rule: LabelRule) -> ValueError:
     to_host = batch.backend.to_host
     codes, counts = np.unique(to_host(batch.labels)[to_host(batch.kept())], return_counts=True)
-    found = (codes if batch.names is None else batch.names[codes]).tolist()
+    found = batch.labels_of(codes)
     rarest = counts.argmin()
     fix = {
         LabelRule.STRICT: "Fix the stray labels, or drop them with ignore_index= or mask=.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from gpuauc._core.columns import Matrix
 from gpuauc._core.softmax import Softmax
 from gpuauc._inputs.arrays import read_argument
 from gpuauc._inputs.batch import Batch
+from gpuauc._inputs.binary import distinct_labels
 from gpuauc._inputs.faults import (
     are_classes,
     find_fault,
@@ -85,25 +87,27 @@ def check_pairwise_size(n_classes: int) -> None:
 
 def _columns_of_rows(batch: Batch, labels: Any) -> Array:
     """Each row's score column as int32, and -1 for a dropped row."""
-    backend, xp, keys = batch.backend, batch.backend.xp, batch.labels
-    counted = kept = None  # as in scikit-learn, a row of zero weight still shows its class
+    xp, keys = batch.backend.xp, batch.labels
     ignored = batch.label_code(batch.ignore_index)
-    if batch.keep is not None or ignored is not None or batch.weights is not None:
-        roles = batch.roles_given(xp.ones(len(keys), bool))
-        if (roles == SUSPECT).any():
-            raise SuspectRowsError
-        kept = roles != DROPPED
-        if not kept.any():
-            raise no_rows_error(batch)
-        counted = kept
-        if batch.weights is not None and labels is None:
-            counted = backend.assign_roles(keys, None, None, ignored, batch.keep, None) == SUSPECT
-        keys = xp.where(counted, keys, keys[int(kept.argmax())])
+    if batch.keep is None and ignored is None and batch.weights is None:
+        return _columns_of_keys(batch, keys, labels)
+    roles = batch.roles_given(xp.ones(len(keys), bool))
+    if (roles == SUSPECT).any():
+        raise SuspectRowsError
+    kept = roles != DROPPED
+    if not kept.any():
+        raise no_rows_error(batch)
+    keys = xp.where(kept, keys, keys[int(kept.argmax())])
+    return xp.where(kept, _columns_of_keys(batch, keys, labels), np.int32(-1))
+
+
+def _columns_of_keys(batch: Batch, keys: Array, labels: Any) -> Array:
+    backend, xp, width = batch.backend, batch.backend.xp, batch.scores.shape[1]
     if labels is None and batch.names is None and keys.dtype.kind in "iu":
-        if (classes := backend.find_classes(keys, batch.scores.shape[1])) is not None:
-            return classes if kept is None else xp.where(kept, classes, np.int32(-1))
+        if (classes := backend.find_classes(keys, width)) is not None:
+            return classes
     elif keys.dtype.kind == "f":
-        if not (is_whole(keys) & (abs(keys) < 2.0**63)).all():
+        if not is_whole(keys).all():
             raise SuspectRowsError
         keys = keys.astype(np.int64)
 
@@ -112,34 +116,43 @@ def _columns_of_rows(batch: Batch, labels: Any) -> Array:
     is_used[numbering.numbers] = True
     used = xp.flatnonzero(is_used)
     codes = backend.to_host(numbering.keys_of(backend, used))
-    found = codes if batch.names is None else batch.names[codes]
-    if not are_classes(batch, codes[codes < 0].tolist()):
+    if not are_classes(batch, codes.tolist()):
         raise SuspectRowsError
+    if labels is None:
+        columns = _columns_by_order(batch, codes)
+    else:
+        columns = _columns_by_list(batch, batch.labels_of(codes), labels)
 
-    columns = _columns_of_classes(found, labels, batch)
     classes = numbering.numbers.astype(np.int32)
     if len(used) < numbering.count or columns[-1] != len(used) - 1:
         column_of_number = xp.zeros(numbering.count, np.int32)
         column_of_number[used] = backend.asarray(columns)
         classes = column_of_number[classes]
-    return classes if kept is None else xp.where(kept, classes, np.int32(-1))
+    return classes
 
 
-def _columns_of_classes(found: Array, labels: Any, batch: Batch) -> Array:
+def _columns_by_order(batch: Batch, codes: Array) -> Array:
+    """The columns of the kept rows' classes, when the labels alone name all classes."""
+    width, every = batch.scores.shape[1], codes
+    if len(codes) < width and batch.weights is not None:
+        # As in scikit-learn, a class whose rows all have zero weight still owns a column.
+        shown = distinct_labels(replace(batch, weights=None))
+        every = np.array([code for code in shown if are_classes(batch, [code])], codes.dtype)
+    if len(every) == width:
+        return every.searchsorted(codes).astype(np.int32)
+    fix = (
+        "If a class is absent, list all classes in labels=."
+        if len(every) < width
+        else "Pass one column per class, or drop stray labels with ignore_index= or mask=."
+    )
+    raise ValueError(
+        f"y_true holds {len(every)} classes ({listing(batch.labels_of(every))}) but "
+        f"{batch.score_name} has {width} columns. {fix}"
+    )
+
+
+def _columns_by_list(batch: Batch, found: list[Any], labels: Any) -> Array:
     width, name = batch.scores.shape[1], batch.score_name
-    if labels is None:
-        if len(found) == width:
-            return np.arange(width, dtype=np.int32)
-        fix = (
-            "If a class is absent, list all classes in labels=."
-            if len(found) < width
-            else "Pass one column per class, or drop stray labels with ignore_index= or mask=."
-        )
-        raise ValueError(
-            f"y_true holds {len(found)} classes ({listing(found.tolist())}) but {name} has "
-            f"{width} columns. {fix}"
-        )
-
     codes, names = read_argument("labels", labels, to_host=True).as_keys(CPU)
     classes = (codes if names is None else names[codes]).reshape(-1).tolist()
     if len(classes) != width:
@@ -156,9 +169,9 @@ def _columns_of_classes(found: Array, labels: Any, batch: Batch) -> Array:
             f"Sort it, and the columns of {name} with it."
         )
     column_of = {label: column for column, label in enumerate(classes)}
-    if strays := [label for label in found.tolist() if label not in column_of]:
+    if strays := [label for label in found if label not in column_of]:
         raise ValueError(
             f"y_true holds {len(strays)} of its classes outside labels: {listing(strays)}. "
             "Add them, or drop their rows with ignore_index= or mask=."
         )
-    return np.array([column_of[label] for label in found.tolist()], np.int32)
+    return np.array([column_of[label] for label in found], np.int32)

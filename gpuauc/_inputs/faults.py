@@ -73,6 +73,8 @@ def _faults(batch: Batch) -> Iterator[ValueError]:
             f"{batch.score_name} is NaN or missing in {located(is_bad)}. "
             "NaN has no rank: fix those scores, or drop their rows with mask=."
         )
+    if batch.weights is not None:
+        yield from _total_weight_faults(to_host(batch.weights), kept, scores.shape)
 
 
 def _weight_faults(weights: Array, kept: Array) -> Iterator[ValueError]:
@@ -86,8 +88,15 @@ def _weight_faults(weights: Array, kept: Array) -> Iterator[ValueError]:
                 f"sample_weight is {found} in {located(is_bad, weights)}. "
                 "Weights must be finite and non-negative; zero drops a row."
             )
+
+
+def _total_weight_faults(
+    weights: Array, kept: Array, shape: tuple[int, ...]
+) -> Iterator[ValueError]:
+    """The micro average counts a row's weight once for each column."""
     with np.errstate(over="ignore"):
-        if np.isinf(2 * weights.sum(dtype=np.float64, where=kept)):
+        total = np.broadcast_to(weights, shape[::-1]).sum(dtype=np.float64, where=kept.T)
+        if np.isinf(2 * total):
             yield ValueError(
                 "sample_weight adds up to more than the limit of 8.9e307. "
                 "Divide it by its maximum: scaling changes no rate or area."
@@ -108,7 +117,7 @@ def _label_faults(batch: Batch, labels: Array, scores: Array, kept: Array) -> It
             if looks_swapped
             else "Labels are classes: threshold soft labels first."
         )
-        yield ValueError(f"y_true is fractional or infinite in {located(is_bad, labels)}. {fix}")
+        yield ValueError(f"y_true is fractional or huge in {located(is_bad, labels)}. {fix}")
     padding = batch.label_code(PADDING_LABEL)
     if padding is not None and (is_bad := (labels == padding) & kept).any():
         yield ValueError(
@@ -118,13 +127,15 @@ def _label_faults(batch: Batch, labels: Array, scores: Array, kept: Array) -> It
 
 
 def is_whole(values: Array) -> Array:
-    """For floats on either backend; False for NaN and infinities."""
+    """Whether int64 holds each value, for a Python number or either backend's floats."""
     with np.errstate(invalid="ignore"):
-        return values % 1 == 0
+        return (values % 1 == 0) & (abs(values) < 2.0**63)
 
 
 def are_classes(batch: Batch, codes: Sequence[float]) -> bool:
     """Whether the distinct labels are all fit to be classes."""
+    if batch.label_code(PADDING_LABEL) in codes:
+        return False
     if batch.names is not None:
         return MISSING not in codes
-    return all(code % 1 == 0 and code != PADDING_LABEL for code in codes)
+    return all(is_whole(code) for code in codes if isinstance(code, float))

@@ -71,7 +71,7 @@ def read_groups(batch: Batch, groups: Any, name: str, *, dense: bool) -> Numberi
     if argument.visible is not None:
         batch.hide(per_label(backend.asarray(argument.visible)))
     if names is not None or keys.dtype.kind == "f":
-        is_key = keys != MISSING if names is not None else is_whole(keys) & (abs(keys) < 2.0**63)
+        is_key = keys != MISSING if names is not None else is_whole(keys)
         if not is_key.all() and (is_bad := backend.to_host(~is_key & batch.kept())).any():
             values = backend.to_host(keys) if names is None else None
             raise ValueError(

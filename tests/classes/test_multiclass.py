@@ -225,3 +225,23 @@ def test_larger_matrices_agree_with_the_binary_path(n_rows, n_classes, skew, dty
             metric(labels, scores, average=None, softmax=False, device=device),
             [metric(labels == c, scores[:, c], device="cpu") for c in range(n_classes)],
         )
+
+
+@pytest.mark.parametrize("metric", [one_vs_rest, one_vs_one, average_precision_score])
+@pytest.mark.parametrize(
+    "labels",
+    [[0, 1, 2, 0, stray] for stray in (-100, 7, -1, 0.5, math.nan)] + [[*"abca", None]],
+    ids=str,
+)
+def test_a_row_of_zero_weight_may_hold_any_label(metric, labels, device):
+    scores = np.array([[3, 4, 0], [2, 5, 0], [2, -5, 1], [1, 6, 2], [math.nan] * 3])
+    options = {"softmax": False, "device": device}
+    expected = metric([0, 1, 2, 0], scores[:4], **options)
+    assert_close(metric(labels, scores, sample_weight=[1, 1, 1, 1, 0], **options), expected)
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2, -100], [1.0, 5.0, 9.0, math.nan], [*"abc", None]])
+def test_a_class_of_zero_weight_keeps_its_column(labels, device):
+    options = {"sample_weight": [1, 0, 1, 0], "average": None, "undefined": "skip"}
+    values = one_vs_rest(labels, np.eye(3)[[0, 1, 2, 0]], device=device, **options)
+    assert_close(values, [1, math.nan, 1])

@@ -129,6 +129,19 @@ def test_weights_whose_sum_overflows(device):
             call()
 
 
+@both_metrics
+def test_weights_whose_sum_overflows_over_the_columns(metric, device):
+    options = {"sample_weight": np.full(3, 2e307), "device": device}
+    assert metric(np.eye(3), np.eye(3), **options) == 1
+    with refuses("sample_weight", "limit"):
+        metric(np.eye(3), np.eye(3), average="micro", **options)
+
+
+def test_padding_among_strings_is_not_a_class(device):
+    with refuses("y_true", -100, "ignore_index"):
+        roc_auc_score(["a", -100, "a", -100], S, device=device)
+
+
 def test_extended_precision_is_not_rounded(device):
     scores = np.array([1, 1 + np.finfo(np.longdouble).eps], np.longdouble)
     if scores.dtype.itemsize == 8:
@@ -186,6 +199,8 @@ def test_a_curve_does_not_guess_the_positive_class(labels, device):
         ([0, 1, 2, 2], {"labels": [0, 1, 1]}, ["labels"]),
         ([0, 1, 1, -100], {}, ["y_true", -100, "ignore_index"]),
         ([0, 1, 2, -100], {}, ["y_true", -100, "ignore_index"]),
+        (["a", "b", "b", -100], {}, ["y_true", -100, "ignore_index"]),
+        ([0, 1, 1, 1e30], {}, ["y_true", "1e+30"]),
         ([0, 1, 1, 0.5], {}, ["y_true", 0.5]),
         ([0, 1, 2, NAN], {}, ["y_true", 1]),
         ([0, 1, 2], {}, ["y_true", "y_score", 3, 4]),
