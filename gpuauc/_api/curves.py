@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from gpuauc._api.warnings import warn
 from gpuauc._backends.data import Tally
 from gpuauc._backends.formats import Array
 from gpuauc._backends.select import select_backend
 from gpuauc._core import curves
-from gpuauc._inputs.arrays import read_argument
-from gpuauc._inputs.batch import Batch, column_shape, mismatch, read_batch
+from gpuauc._inputs.batch import Batch, read_batch
 from gpuauc._inputs.binary import LabelRule, binary_tally
 from gpuauc._inputs.libraries import origin_of
 from gpuauc._inputs.options import check_choice
+from gpuauc._inputs.points import read_points
 
 
 def roc_curve(
@@ -166,17 +164,7 @@ def auc(x: Any, y: Any, *, device: str = "auto") -> float:
     """
     backend = select_backend(device, origin_of(x))
     with backend:
-        axes = [read_argument(*named, to_host=backend.xp is np) for named in (("x", x), ("y", y))]
-        (x, x_format), (y, y_format) = (axis.as_scores(backend) for axis in axes)
-        if len(column_shape(x.shape)) != 1 or column_shape(x.shape) != column_shape(y.shape):
-            raise mismatch("x", x.shape, "y", y.shape, " Pass two 1-D arrays of one length.")
-        x, y = x.reshape(-1), y.reshape(-1)
-        if masks := [axis.visible.reshape(-1) for axis in axes if axis.visible is not None]:
-            is_visible = backend.asarray(np.all(masks, axis=0))
-            x, y = x[is_visible], y[is_visible]
-        if len(x) < 2:
-            raise ValueError(f"At least 2 points are needed for an area, but x has {len(x)}.")
-        area = curves.trapezoid(backend, (x, x_format), (y, y_format))
+        area = curves.trapezoid(backend, *read_points(backend, x, y))
     if area is None:
         raise ValueError("x is neither increasing nor decreasing. Sort the points by x.")
     return area

@@ -23,8 +23,7 @@ from gpuauc._inputs.batch import read_batch
 from gpuauc._inputs.binary import with_rows
 from gpuauc._inputs.faults import no_rows_error
 from gpuauc._inputs.libraries import export
-from gpuauc._inputs.numbers import read_count, read_range, read_rate
-from gpuauc._inputs.options import check_choice
+from gpuauc._inputs.options import check_choice, read_count, read_range, read_rate
 
 MAX_BINS = 10_000
 

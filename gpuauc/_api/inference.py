@@ -15,8 +15,7 @@ from gpuauc._backends.data import Tally
 from gpuauc._backends.formats import Array
 from gpuauc._core import areas, bootstrap, curves, delong, points
 from gpuauc._core.sample import Sample
-from gpuauc._inputs.numbers import read_count, read_rate, read_rng
-from gpuauc._inputs.options import check_choice, check_max_fpr
+from gpuauc._inputs.options import check_choice, check_max_fpr, read_count, read_rate, read_rng
 
 MAX_RESAMPLES = 1_000_000
 ALTERNATIVES = ("two-sided", "greater", "less")

@@ -12,7 +12,7 @@ from gpuauc._backends.data import Tally
 from gpuauc._core import points
 from gpuauc._core.curves import totals
 from gpuauc._core.thresholds import depth_at, rounded, threshold_at
-from gpuauc._inputs.numbers import read_number
+from gpuauc._inputs.options import read_number
 
 
 class OperatingPoint(NamedTuple):

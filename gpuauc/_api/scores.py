@@ -18,10 +18,11 @@ from gpuauc._api.averaging import (
 from gpuauc._core import areas
 from gpuauc._core.columns import Matrix
 from gpuauc._inputs.batch import Batch, read_batch
-from gpuauc._inputs.binary import LabelRule, distinct_labels, with_roles, with_rows
+from gpuauc._inputs.binary import LabelRule, with_roles, with_rows
 from gpuauc._inputs.classes import with_classes
 from gpuauc._inputs.faults import no_rows_error
 from gpuauc._inputs.options import check_choice, check_max_fpr
+from gpuauc._inputs.tasks import align_for_task
 
 Average = Literal["macro", "weighted", "micro", "samples"] | None
 
@@ -101,7 +102,7 @@ def roc_auc_score(
         return score_matrix(matrix, metric, ONE_CLASS, average, undefined)
 
     with batch.backend:
-        task = _align(batch, labels, softmax, pos_label)
+        task = align_for_task(batch, labels, softmax, pos_label)
         if task == "binary":
             return _binary_score(batch, metric, ONE_CLASS, pos_label, LabelRule.GREATER)
         if task == "multilabel":
@@ -155,39 +156,13 @@ def average_precision_score(
         return score_matrix(matrix, metric, fallback, average, undefined)
 
     with batch.backend:
-        task = _align(batch, labels, softmax, pos_label)
+        task = align_for_task(batch, labels, softmax, pos_label)
         if task == "binary":
             return _binary_score(batch, metric, fallback, pos_label, LabelRule.STRICT)
         if task == "multilabel":
             return _multilabel_score(batch, score, pos_label)
         result = with_classes(batch, score, labels, softmax=bool(softmax), sums_to_one=False)
         return _exported(batch, result)
-
-
-def _align(batch: Batch, labels: Any, softmax: bool | None, pos_label: Any) -> str:
-    """Tell the task from the shapes, and align the batch for it."""
-    if softmax is not None:
-        check_choice("softmax", softmax, (None, True, False))
-    if batch.scores.shape[1:] in ((), (1,)) or batch.scores.ndim == batch.labels.ndim > 2:
-        task = "binary"
-        batch.flatten(pool=False)
-    else:
-        batch.align_to_matrix()
-        task = "multilabel" if batch.labels.ndim == 2 else "multiclass"
-    if softmax and task != "multiclass":
-        raise ValueError(
-            f"softmax=True is for multi-class input, but this is {task}. "
-            "Leave it out: logits rank as their sigmoids do."
-        )
-    is_pair = task == "multiclass" and batch.scores.shape[1] == 2 and len(batch.labels) > 0
-    if is_pair and labels is None and softmax is None and len(distinct_labels(batch)) <= 2:
-        raise ValueError(
-            f"y_true is binary but y_score has shape {batch.scores.shape}. "
-            "Pass the positive class's column, such as y_score[:, 1]."
-        )
-    if task != "binary" and pos_label not in (None, 1):
-        raise ValueError(f"pos_label is for binary input, but this is {task}. Leave it out.")
-    return task
 
 
 def _binary_score(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,8 +15,13 @@ from gpuauc._backends.protocol import Backend
 from gpuauc._backends.select import HOST, Origin, select_backend
 from gpuauc._inputs.arrays import read_argument
 from gpuauc._inputs.libraries import export, origin_of
-
-Shape = tuple[int, ...]
+from gpuauc._inputs.shapes import (
+    Shape,
+    check_binary_shapes,
+    check_matrix_shapes,
+    column_shape,
+    mismatch,
+)
 
 
 @dataclass(slots=True)
@@ -38,6 +44,12 @@ class Batch:
 
     def export(self, array: Array) -> Any:
         return export(array, self.origin)
+
+    def as_given(self, array: Array) -> Array:
+        """On the host and, if it was flattened with the labels, in their shape: for messages."""
+        array = self.backend.to_host(array)
+        is_flattened = self.labels.ndim == 1 < len(column_shape(self.shape))
+        return array.reshape(self.shape) if is_flattened else array
 
     def label_code(self, label: Any) -> float | None:
         """What ``labels`` holds for a user's label; None if it cannot hold it."""
@@ -86,7 +98,7 @@ class Batch:
         """Make every array 1-D, for binary input. ``pool`` allows any two equal shapes."""
         self.shape = self.labels.shape
         if self.labels.ndim != 1 or self.shape != self.scores.shape:
-            _check_binary_shapes(self.shape, self.scores.shape, self.score_name, pool=pool)
+            check_binary_shapes(self.shape, self.scores.shape, self.score_name, pool=pool)
             self.labels, self.scores = self.labels.reshape(-1), self.scores.reshape(-1)
         if self.weights is not None:
             self.weights = self.per_label("sample_weight", self.weights)
@@ -101,7 +113,12 @@ class Batch:
                 for length, wanted in zip(array.shape, self.shape, strict=True)
             )
             if not stretches:
-                raise mismatch("y_true", self.shape, name, array.shape)
+                hint = (
+                    " Pass that shape, or one with axes of length 1 to stretch, as with [:, None]."
+                )
+                raise mismatch(
+                    "y_true", self.shape, name, array.shape, hint * (len(self.shape) > 1)
+                )
             array = self.backend.xp.broadcast_to(array, self.shape)
         return array.reshape(-1)
 
@@ -109,15 +126,15 @@ class Batch:
         """Match the arrays to 2-D scores: labels per row (multi-class) or per cell (multilabel)."""
         self.labels = self.labels.reshape(column_shape(self.labels.shape))
         self.shape = shape = self.labels.shape
-        if self.scores.ndim != 2 or shape not in (self.scores.shape, self.scores.shape[:1]):
-            hint = " Reshape [batch, tokens, classes] to [batch * tokens, classes]."
-            if self.scores.ndim <= 2:
-                hint = " Pass one score for each cell of y_true." * (len(shape) == 2)
-            raise mismatch("y_true", shape, self.score_name, self.scores.shape, hint)
+        check_matrix_shapes(shape, self.scores.shape, self.score_name)
 
         def per_row(name: str, array: Array) -> Array:
             if column_shape(array.shape) != shape[:1]:
-                raise mismatch("y_true", shape, name, array.shape)
+                cells = name == "mask" and len(shape) == 2
+                raise ValueError(
+                    f"{name} has shape {array.shape}, but y_true has {shape[0]} rows. "
+                    f"Pass one value for each row{f', or for each cell of {shape}' * cells}."
+                )
             return array.reshape(-1)
 
         def per_row_or_cell(name: str, array: Array) -> Array:
@@ -132,7 +149,7 @@ class Batch:
             self.weights = per_row("sample_weight", self.weights)
         self._combine_masks(per_row_or_cell)
 
-    def _combine_masks(self, fit: Any) -> None:
+    def _combine_masks(self, fit: Callable[[str, Array], Array]) -> None:
         if self.mask is not None:
             self.mask = mask = fit("mask", self.mask)
             is_bool = mask.dtype.kind == "b"
@@ -200,31 +217,3 @@ def read_label(name: str, label: Any) -> Any:
     if not isinstance(label, int | float | str | bytes):
         raise TypeError(f"{name} must be one label, a number or a string, not {label!r}.")
     return label
-
-
-def mismatch(name: str, shape: Shape, other: str, other_shape: Shape, hint: str = "") -> ValueError:
-    if len(shape) == len(other_shape) == 1:
-        found = f"{name} has {shape[0]} rows but {other} has {other_shape[0]}"
-    else:
-        found = f"{name} has shape {shape} but {other} has shape {other_shape}"
-    return ValueError(f"{found}.{hint or ' Pass one value for each row, in the same order.'}")
-
-
-def column_shape(shape: Shape) -> Shape:
-    """(n, 1) counts as (n,)."""
-    return shape[:1] if shape[1:] == (1,) else shape
-
-
-def _check_binary_shapes(labels: Shape, scores: Shape, score_name: str, *, pool: bool) -> None:
-    if column_shape(labels) == column_shape(scores):
-        if pool or len(column_shape(labels)) == 1:
-            return
-        raise ValueError(
-            f"y_true and {score_name} have shape {labels}, but this needs 1-D binary input. "
-            "Pick one column, or pool all cells with gpuauc.evaluate()."
-        )
-    hint = ""
-    if scores[:-1] == column_shape(labels):
-        column = "[:, 1]" if len(scores) == 2 else "[..., 1]"
-        hint = f" Pass the positive class's column, such as {score_name}{column}."
-    raise mismatch("y_true", labels, score_name, scores, hint)

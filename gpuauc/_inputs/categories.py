@@ -24,6 +24,8 @@ class Categories(NamedTuple):
 def encode_column(value: Any) -> Categories | None:
     """Encode, by its own library, a data frame column that NumPy would read slowly or round."""
     if belongs_to(value, "pandas", "Series", "Index", "Categorical"):
+        if value.dtype == object and isinstance(next(iter(value), None), list | np.ndarray):
+            return None  # a matrix, by its rows
         if value.dtype.kind in "OU" or (value.dtype.kind != "f" and value.isna().any()):
             codes, names = sys.modules["pandas"].factorize(value)
             return _in_sorted_order(codes, names.tolist())

@@ -52,7 +52,7 @@ def located(is_bad: Array, values: Array | None = None) -> str:
 
 
 def _faults(batch: Batch) -> Iterator[ValueError]:
-    to_host = batch.backend.to_host
+    to_host = batch.as_given
     kept = to_host(batch.kept())
     if batch.mask is not None:
         mask = to_host(batch.mask)
@@ -61,9 +61,9 @@ def _faults(batch: Batch) -> Iterator[ValueError]:
                 f"mask is neither 0 nor 1 in {located(is_bad, mask)}. "
                 "True or 1 keeps a row; pass other factors as sample_weight."
             )
-    if batch.weights is not None:
-        kept_rows = kept if kept.ndim == 1 else kept.any(axis=1)
-        yield from _weight_faults(to_host(batch.weights), kept_rows)
+    weights = None if batch.weights is None else to_host(batch.weights)
+    if weights is not None:
+        yield from _weight_faults(weights, kept if kept.ndim == weights.ndim else kept.any(axis=1))
 
     scores = CPU.widen(to_host(batch.scores), batch.format)
     yield from _label_faults(batch, to_host(batch.labels), scores, kept)
@@ -73,8 +73,8 @@ def _faults(batch: Batch) -> Iterator[ValueError]:
             f"{batch.score_name} is NaN or missing in {located(is_bad)}. "
             "NaN has no rank: fix those scores, or drop their rows with mask=."
         )
-    if batch.weights is not None:
-        yield from _total_weight_faults(to_host(batch.weights), kept, scores.shape)
+    if weights is not None:
+        yield from _total_weight_faults(weights, kept, scores.shape)
 
 
 def _weight_faults(weights: Array, kept: Array) -> Iterator[ValueError]:
@@ -95,7 +95,7 @@ def _total_weight_faults(
 ) -> Iterator[ValueError]:
     """The micro average counts a row's weight once for each column."""
     with np.errstate(over="ignore"):
-        total = np.broadcast_to(weights, shape[::-1]).sum(dtype=np.float64, where=kept.T)
+        total = np.broadcast_to(weights.T, shape[::-1]).sum(dtype=np.float64, where=kept.T)
         if np.isinf(2 * total):
             yield ValueError(
                 "sample_weight adds up to more than the limit of 8.9e307. "

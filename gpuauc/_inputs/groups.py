@@ -11,9 +11,10 @@ from gpuauc._backends.data import Rows
 from gpuauc._backends.formats import FORMAT_OF_DTYPE, Array
 from gpuauc._backends.protocol import Backend
 from gpuauc._inputs.arrays import read_argument
-from gpuauc._inputs.batch import Batch, mismatch
+from gpuauc._inputs.batch import Batch
 from gpuauc._inputs.categories import MISSING
 from gpuauc._inputs.faults import is_whole, located
+from gpuauc._inputs.shapes import mismatch
 
 MAX_SEGMENTS = 1 << 31
 
@@ -61,9 +62,8 @@ def read_groups(batch: Batch, groups: Any, name: str, *, dense: bool) -> Numberi
             try:
                 array = xp.broadcast_to(array, batch.shape)
             except ValueError:
-                hint = " For one key per row of a 2-D array, pass [:, None]." * (
-                    len(batch.shape) > 1
-                )
+                is_pooled = len(batch.shape) > 1
+                hint = " For one key per row of a 2-D array, pass [:, None]." * is_pooled
                 raise mismatch("y_true", batch.shape, name, array.shape, hint) from None
         return array.reshape(-1)
 
@@ -72,8 +72,8 @@ def read_groups(batch: Batch, groups: Any, name: str, *, dense: bool) -> Numberi
         batch.hide(per_label(backend.asarray(argument.visible)))
     if names is not None or keys.dtype.kind == "f":
         is_key = keys != MISSING if names is not None else is_whole(keys)
-        if not is_key.all() and (is_bad := backend.to_host(~is_key & batch.kept())).any():
-            values = backend.to_host(keys) if names is None else None
+        if not is_key.all() and (is_bad := batch.as_given(~is_key & batch.kept())).any():
+            values = batch.as_given(keys) if names is None else None
             raise ValueError(
                 f"{name} is missing or not a whole number in {located(is_bad, values)}. "
                 "Give every row an integer or a string, or drop those rows with mask=."

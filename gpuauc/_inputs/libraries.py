@@ -51,7 +51,8 @@ def unwrap(value: Any, *, to_host: bool) -> tuple[Array, bool]:
         value = _read_sequence(value)
     elif to_host or origin_of(value).gpu is None:
         value = value.get() if belongs_to(value, "cupy", "ndarray") else np.asarray(value)
-        if value.dtype == object and value.size and isinstance(value.item(0), int | float):
+        first = value.item(0) if value.dtype == object and value.size else None
+        if isinstance(first, int | float | list | np.ndarray):  # a column may hold a matrix's rows
             value = _read_sequence(value.tolist())
     if value.dtype.name.startswith("float8"):
         value = value.astype("bfloat16")

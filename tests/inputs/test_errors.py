@@ -253,3 +253,29 @@ def test_one_vs_one_on_too_many_classes_is_refused(device):
 def test_multilabel_input(metric, labels, shape, mentions, device):
     with refuses(*mentions):
         metric(labels, np.zeros(shape), device=device)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "mentions"),
+    [
+        ({"y_score": [[0, 1, 2], [3, NAN, 5]]}, ["y_score", "(1, 1)", "cells"]),
+        ({"y_true": [[0, 1, 0], [0.5, 1, 0]]}, ["y_true", "(1, 0)"]),
+        ({"sample_weight": [[1, 1, -1], [1, 1, 1]]}, ["sample_weight", "(0, 2)"]),
+        ({"sample_weight": np.full((2, 3), 4e307), "groups": [0]}, ["sample_weight", "limit"]),
+        ({"groups": [[0], [NAN]]}, ["groups", "(1, 0)"]),
+        ({"y_score": np.zeros((2, 3, 1))}, ["y_score[..., 0]"]),
+        ({"y_score": np.zeros((2, 3, 2))}, ["y_score[..., 1]"]),
+        ({"y_score": [0, 1]}, ["one-hot", "swapped"]),
+        ({"mask": [1, 0]}, ["mask", "[:, None]"]),
+    ],
+    ids=str,
+)
+def test_pooled_input_is_described_in_its_own_shape(arguments, mentions, device):
+    sound = {"y_true": [[0, 1, 0], [1, 1, 0]], "y_score": np.eye(2, 3), "groups": [[0], [1]]}
+    with refuses(*mentions):
+        gpuauc.grouped_roc_auc(**sound | arguments, device=device)
+
+
+def test_multilabel_weights_are_per_row(device):
+    with refuses("sample_weight", "(3, 3)", "3 rows"):
+        roc_auc_score(np.eye(3), np.eye(3), sample_weight=np.ones((3, 3)), device=device)

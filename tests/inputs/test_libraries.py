@@ -176,3 +176,12 @@ def test_bfloat16_labels_scores_and_weights(library, device):
 
     labels, scores, weights = map(convert, ([0, 1, 0, 1], [-2, -1, 3, 4], [1, 3, 1, 1]))
     assert_close(roc_auc_score(labels, scores, sample_weight=weights, device=device), 5 / 8)
+
+
+@pytest.mark.parametrize(
+    ("library", "column"), [("pandas", "Series"), ("polars", "Series"), ("pyarrow", "array")]
+)
+def test_a_column_of_lists_is_a_matrix(library, column, device):
+    rows = getattr(need(library), column)([[3.0, 4.0, 0.0], [2.0, 5.0, 0.0], [2.0, -5.0, 1.0]])
+    options = {"multi_class": "ovr", "softmax": True, "average": None, "device": device}
+    assert_close(roc_auc_score([0, 1, 2], rows, **options), [0.5, 1, 1])
