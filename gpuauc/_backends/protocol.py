@@ -150,4 +150,4 @@ class Backend(Protocol):
     # Streams
 
     def collector(self, format: ScoreFormat, limit: int, histogram: Array | None) -> Collector:
-        """A store that takes ``limit`` rows. Given ``add_to_histogram``'s counts, it adds to them."""
+        """A store for ``limit`` rows. Given ``add_to_histogram``'s counts, it adds to them."""

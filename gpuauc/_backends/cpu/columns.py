@@ -85,7 +85,7 @@ def _look_up_column(cells: Array, known: Array, values: Array, out: Array) -> No
     ranges = cells.clip(low, high)
     ranges -= low
     ranges >>= shift
-    marked.repeat(lengths).take(ranges, out=out, mode="clip")
+    marked.repeat(lengths).take(ranges.astype(np.intp), out=out, mode="clip")
     unsure = np.flatnonzero(out < 0)
     wanted, above = cells[unsure], ~out[unsure].astype(np.int64)
     above += known[above] < wanted
