@@ -9,10 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuauc._backends.formats import Array
+from gpuauc._backends.cpu import CPU
+from gpuauc._backends.data import Rows
+from gpuauc._backends.formats import FORMAT_OF_DTYPE, Array
+from gpuauc._backends.layout import spans
 from gpuauc._inputs.libraries import belongs_to
 
 MISSING = -1
+_HASH_FACTOR = 0x9E3779B97F4A7C15
 _FEW = 4  # up to this many strings are found faster by comparing than by hashing
 
 
@@ -61,9 +65,32 @@ def encode_array(array: Array) -> Categories:
             codes += unseen
         if not unseen.any():
             return _in_sorted_order(codes.reshape(array.shape), names)
+    if flat.dtype.kind in "SU" and flat.size and (hashed := _encode_by_hash(flat)):
+        return Categories(hashed.codes.reshape(array.shape), hashed.names)
     code_of: dict[Any, int] = collections.defaultdict(itertools.count().__next__)
     codes = np.fromiter(map(code_of.__getitem__, flat.tolist()), np.int32, len(flat))
     return _in_sorted_order(codes.reshape(array.shape), list(code_of))
+
+
+def _encode_by_hash(strings: Array) -> Categories | None:
+    """Rank fixed-width strings by a hash, with no Python object for each. None on a collision."""
+    letters = np.ascontiguousarray(strings).view(
+        np.uint8 if strings.dtype.kind == "S" else np.uint32
+    )
+    letters = letters.reshape(len(strings), -1)
+    factors = np.full(letters.shape[1], _HASH_FACTOR, np.uint64).cumprod()
+    blocks = spans(len(strings), CPU.block_size // 8 + 1)
+    hashes = np.concatenate(CPU.map(lambda span: letters[span] @ factors, blocks))
+    rows = Rows(CPU, FORMAT_OF_DTYPE[hashes.dtype], hashes, np.zeros(len(hashes), np.uint8))
+    tally = CPU.tally(rows, locate=True)
+    codes: Array = tally.entry_of_row
+    examples = np.empty(len(tally.tp), np.intp)
+    examples[codes] = np.arange(len(codes))
+    known = letters[examples]
+    if not all(CPU.map(lambda span: (known.take(codes[span], 0) == letters[span]).all(), blocks)):
+        return None
+    order = strings[examples].argsort()
+    return Categories(order.argsort().astype(np.int32)[codes], strings[examples[order]])
 
 
 def _in_sorted_order(codes: Array, names: list[Any]) -> Categories:

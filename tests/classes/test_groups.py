@@ -134,3 +134,13 @@ def test_bad_arguments_are_named(device):
         grouped_roc_auc([0, 1, 1], [1, 2, np.nan], [0, 0, 0], device=device)
     with refuses("weight", "size", "uniform", "rows", "positives", "pairs"):
         grouped_roc_auc([0, 1], [1, 2], [0, 0], device=device).mean(weight="size")
+
+
+def test_strings_whose_hashes_collide_stay_apart(device):
+    """Any polynomial hash modulo 2**64 confuses a Thue-Morse word with its complement."""
+    words = ["".join(pair[i.bit_count() % 2] for i in range(2048)) for pair in ("ab", "ba")]
+    groups = np.repeat([*words, "c", "d", "e"], 2)
+    scores = [1, 2, 4, 3, 1, 1, 1, 2, 2, 1]
+    result = grouped_roc_auc([0, 1] * 5, scores, groups, device=device)
+    assert result.groups.tolist() == [*words, "c", "d", "e"]
+    assert result.values.tolist() == [1, 0, 0.5, 1, 0]
