@@ -1,10 +1,26 @@
 """Columns that grow batch by batch."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from gpuauc.cli.errors import InputError
+
+
+def common_dtype(arrays: Sequence[NDArray[Any]]) -> np.dtype[Any]:
+    """The type that holds all these numbers, none of them rounded."""
+    dtype = np.result_type(*arrays)
+    for array in arrays:
+        may_round = array.dtype.kind in "iu" and dtype.kind == "f"
+        if may_round and max(int(array.max(initial=0)), -int(array.min(initial=0))) > 2**53:
+            raise InputError(
+                "integers past 2**53 would be rounded beside another file's or class's numbers. "
+                "Store them all in one type."
+            )
+    return dtype
 
 
 class Numbers:
@@ -21,7 +37,7 @@ class Numbers:
         # Unlike `to_numpy`, DLPack does not spend 0.2 s on importing pandas.
         rows = np.from_dlpack(batch).reshape(-1, *self._row_shape)
         end = self._size + len(rows)
-        dtype = np.result_type(self._array, rows)
+        dtype = common_dtype([self.finish(), rows])
         if end > len(self._array) or dtype != self._array.dtype:
             grown = np.empty((2 * end, *self._row_shape), dtype)  # unwritten pages cost nothing
             grown[: self._size] = self.finish()

@@ -82,4 +82,13 @@ def identify(name: str, path: Path) -> File:
     kind = "parquet" if start == b"PAR1" else FORMATS.get(suffix, unnamed)
     if kind == "parquet" and compression:
         raise InputError(f"{name} is a gzipped Parquet file. Decompress it first.")
+    if kind == "json" and not compression and ends_in_comma(path):
+        raise InputError(f"{name} is truncated: it ends in a comma")
     return File(name, path, kind, compression)
+
+
+def ends_in_comma(path: Path) -> bool:
+    """DuckDB takes an array that is cut off after a comma for a whole one."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 4096))
+        return file.read().rstrip().endswith(b",")

@@ -1,6 +1,7 @@
 """From label cells, however they are spelled, to class numbers."""
 
 import math
+import re
 import shlex
 import unicodedata
 from argparse import Namespace
@@ -38,7 +39,9 @@ def parse_label(cell: object, decimal_comma: bool = False) -> Label | None:
             return text
     except (InvalidOperation, ValueError):
         return text
-    return int(number) if number == int(number) else float(number)
+    if number == int(number):
+        return int(number)
+    return text if float(number).is_integer() else float(number)  # never rounded to a class
 
 
 class Labels:
@@ -88,8 +91,8 @@ class Labels:
             raise InputError(f"--classes needs {n} different labels, one for each score")
         self.classes = names if len(names) == n else list(range(n))
         self._codes |= {name: code for code, name in enumerate(self.classes) if name is not None}
-        if not given and not all(isinstance(name, int) for name in self.classes):
-            self._codes |= {code: code for code in range(n)}
+        if not given and not any(isinstance(name, int) for name in self.classes):
+            self._codes |= {code: code for code in range(n)}  # beside a class "1", 1 is no position
 
     def _admit(self, label: Label, where: str, neighbours: Sequence[Label | None]) -> None:
         at = f"{where}, column {self._column!r}"
@@ -98,6 +101,13 @@ class Labels:
             raise InputError(
                 f"{at}: the label {label} is not a class. Are --label and --score swapped? {skip}"
             )
+        if str(label).startswith(("[", "{")) and self._positive is None:
+            raise InputError(
+                f"{at}: found {label!r:.60} where one label belongs. Give each label a row of its "
+                "own, as in pandas' explode() or to_json(orient='records', lines=True)."
+            )
+        if self._positive is None and re.fullmatch(r"[-+]?\d+,\d+", str(label)):
+            raise InputError(f"{at}: if {label!r:.80} has a decimal comma, pass --decimal-comma")
         if self.classes is not None:
             raise InputError(
                 f"{at}: the label {label!r:.80} has none of the {len(self.classes)} scores. "

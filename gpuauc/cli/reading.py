@@ -15,7 +15,7 @@ from duckdb import DuckDBPyRelation as Relation
 from numpy.typing import NDArray
 
 from gpuauc.cli import cells
-from gpuauc.cli.buffers import Identifiers, Numbers
+from gpuauc.cli.buffers import Identifiers, Numbers, common_dtype
 from gpuauc.cli.errors import InputError
 from gpuauc.cli.files import find_files
 from gpuauc.cli.labels import IGNORED, MISSING, Label, Labels
@@ -89,9 +89,7 @@ def read(options: Namespace, progress: Callable[[str], None]) -> Predictions:
     return Predictions(
         labels=codes,
         scores={
-            model: scores[names[0]]
-            if len(names) == 1
-            else np.column_stack([scores[name] for name in names])
+            model: side_by_side([scores[name] for name in names])
             for model, names in options.models.items()
         },
         classes=labels.classes,
@@ -101,6 +99,11 @@ def read(options: Namespace, progress: Callable[[str], None]) -> Predictions:
         n_ignored=n_ignored,
         n_missing=n_missing,
     )
+
+
+def side_by_side(columns: list[NDArray[Any]]) -> NDArray[Any]:
+    common_dtype(columns)  # refuses what stacking would round
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
 
 def find_width(tables: Sequence[Table], position: int) -> int:
@@ -118,6 +121,9 @@ def count_classes(options: Namespace, widths: dict[str, int]) -> int | None:
     counts = {sum(widths[name] or 1 for name in names) for names in options.models.values()}
     if len(counts) > 1:
         raise InputError("every --score and --class-scores must have the same number of classes")
+    for model, names in options.models.items():
+        if len(set(names)) < len(names):
+            raise InputError(f"--class-scores {model} names a column twice")
     count = counts.pop()
     if count == 1:
         kind, unused = "one score a row", ["classes", "softmax", "skip_absent"]

@@ -25,10 +25,13 @@ from duckdb import DuckDBPyRelation as Relation
 
 from gpuauc.cli.errors import InputError, listing
 from gpuauc.cli.files import File
+from gpuauc.cli.labels import parse_label
 
 T = TypeVar("T")
 
+SEPARATORS = ",;\t|"  # the header decides, since decimal commas can mislead DuckDB's sniffer
 HEADER_LINES = 100  # how far down a header may be
+BLANK_CELLS = 8  # how many cells, beside the wanted ones, must be empty for a row to be blank
 KEY_RECORDS = 10_000  # how many JSON records are searched for the keys
 
 
@@ -114,7 +117,7 @@ class Csv:
             self.tidy()
         usual = "\t" if file.format == "tsv" else ","
         sniffed, self.escape = self.sniff(options.separator) or (usual, self.quote)
-        separators = [options.separator] if options.separator else [sniffed, usual]
+        separators = [options.separator] if options.separator else [sniffed, usual, *SEPARATORS]
         self.title_lines, self.separator, self.header = self.find_header(wanted, separators)
         self.positions = locate(wanted, self.header, file)
         if self.title_lines:
@@ -174,13 +177,18 @@ class Csv:
             max_line_size=2**24 if self.is_copy else 2**21,  # a high limit slows every read
             hive_partitioning=False,
         )
+        leading = range(min(len(self.header), BLANK_CELLS))
         # Spreadsheets leave rows of bare separators, and `cat` of shards repeats the header.
-        cells = ", ".join(f"c{position}" for position in {0, *self.positions})
-        is_data = SQLExpression("false")
-        for position in self.positions:
-            name = ConstantExpression(self.header[position])
-            is_data |= SQLExpression(f"coalesce(c{position}, '')") != name
-        relation = relation.filter(f"coalesce({cells}) IS NOT NULL").filter(is_data)
+        cells = ", ".join(f"c{position}" for position in sorted({*self.positions, *leading}))
+        relation = relation.filter(f"coalesce({cells}) IS NOT NULL")
+        # A header of numbers, such as pandas' 0 and 1, cannot be told from a row of data.
+        if any(isinstance(parse_label(self.header[p]), str) for p in self.positions):
+            is_data = SQLExpression("false")
+            for position in self.positions:
+                cell, name = SQLExpression(f"coalesce(c{position}, '')"), self.header[position]
+                twins = [name, "\ufeff" + name] if position == 0 else [name]
+                is_data |= cell.isnotin(*map(ConstantExpression, twins))
+            relation = relation.filter(is_data)
         return select(relation, self.positions)
 
     def tidy(self) -> None:

@@ -49,6 +49,7 @@ CSV_VARIANTS = {
     "numpy's header": "# y,s\n0,0.1\n1,0.2\n0,0.3\n1,0.4\n0,0.05\n",
     "pandas' unnamed index": ",y,s\n" + ROWS,
     "repeated header": CSV.replace("c,", "id,y,s\nc,"),
+    "repeated header with a bom": "\ufeffy,s\n0,0.1\n1,0.2\n\ufeffy,s\n0,0.3\n1,0.4\n0,0.05\n",
     "rows of separators": CSV + ",,\n,,\n",
     "trailing separators": CSV.replace("\n", ",\n"),
     "spaces after separators": CSV.replace(",", ", "),
@@ -77,6 +78,7 @@ def test_csv_variants(report, content):
     ("content", "hint", "options"),
     [
         (CSV.replace(",", ";").replace(".", ","), "--decimal-comma", ["--decimal-comma"]),
+        ("y;s\n0,0;,1\n1,0;,2\n0,0;,3\n1,0;,4\n0,0;,05\n", "--decimal-comma", ["--decimal-comma"]),
         (CSV.replace(",", " "), "--separator", ["--separator", " "]),
         (CSV.replace("a,", '"a" b,'), "--no-quotes", ["--no-quotes"]),
         (CSV.encode("utf-16"), "--encoding", ["--encoding", "utf-16"]),
@@ -188,6 +190,7 @@ def test_late_rows_are_not_rounded_to_the_type_of_early_ones(report, refusal, he
         ("f,1,#DIV/0!", "data row 30001, column 's': '#DIV/0!' is not a number"),
         ("f,1,9007199254740993", "float64 would round"),
         ("Total,12000,3.5", "data row 30001, column 'y': the label 12000"),
+        ("f,1.00000000000000000001,0.5", "data row 30001, column 'y'"),
         ("f,-1,0.5", "more than two labels"),
     ],
 )
@@ -212,6 +215,9 @@ def test_a_bad_row_is_never_skipped(refusal, row, message):
         ("p.csv.gz", gzip.compress((CSV + ROWS * 9000).encode())[:-30], "", "cannot read"),
         ("p.jsonl", JSONL[:-4], "", "Malformed JSON"),
         ("p.jsonl", JSONL + '{"y": 1}\n', "", "data row 6, column 's'"),
+        ("p.json", '[{"y": 0, "s": 1},\n{"y": 1, "s": 2},\n', "", "truncated"),
+        ("p.json", '{"y": {"0": 0, "1": 1}, "s": {"0": 1, "1": 2}}', "", "orient='records'"),
+        ("p.jsonl", '{"y": [0, 1], "s": [0.2, 0.8]}', "", "where one label belongs"),
         ("p.parquet", CSV, "", "cannot read p.parquet"),
         ("p.xlsx", b"PK\x03\x04\xff\xfe", "", "save it as CSV"),
     ],
@@ -243,3 +249,32 @@ def test_a_second_attempt_at_a_file_counts_its_rows_once(report):
     write("2.csv", CSV + "f,-100,0\n" + ROWS * 600_000 + ROWS.replace("\n", "\r\n"))
     result = report(f"1.csv 2.csv {COLUMNS} --group id --ignore-label -100")
     assert (result["n_pos"], result["n_neg"], result["n_ignored"]) == (1_200_006, 1_800_009, 1)
+
+
+def test_a_row_that_looks_like_a_header_of_numbers_is_a_row(report):
+    write("p.csv", "0,1\n0,1\n1,2\n0,3\n1,4\n")
+    assert summary(report("p.csv --label 0 --score 1"), "1") == (2, 2, 3 / 4)
+
+
+def test_a_row_with_text_but_neither_label_nor_score_is_missing(report, refusal):
+    write("p.csv", "y,s,text\n0,1,a\n,,b\n,,\n1,2,c\n")
+    assert "data row 2, column 'y'" in refusal(f"p.csv {COLUMNS}")
+    assert report(f"p.csv {COLUMNS} --drop-missing")["n_missing"] == 1
+
+
+def test_classes_named_by_numbers_and_by_words(report):
+    write("p.csv", "y,1,2,more\n1,.8,.1,.1\n2,.1,.8,.1\nmore,.1,.1,.8\n")
+    assert report("p.csv --label y --class-scores 1,2,more")["models"]["1,2,more"]["roc_auc"] == 1
+
+
+def test_large_integers_are_not_rounded_beside_floats(refusal):
+    write_parquet("1.parquet", y=[0, 1], s=[2**53, 2**53 + 1], t=[0.5, 0.5])
+    write_parquet("2.parquet", y=[0], s=[0.5])
+    for files in "1.parquet 2.parquet", "2.parquet 1.parquet":
+        assert "rounded" in refusal(f"{files} {COLUMNS}")
+    assert "rounded" in refusal("1.parquet --label y --class-scores s,t --no-softmax")
+
+
+def test_a_class_column_given_twice(refusal):
+    write("p.csv", CSV)
+    assert "twice" in refusal("p.csv --label y --class-scores s,s --no-softmax")
