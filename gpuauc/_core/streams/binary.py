@@ -1,8 +1,13 @@
-"""Binary rows as they arrive. Use a stream inside ``with stream.backend:``."""
+"""Binary rows as they arrive. Use a stream inside ``with stream.backend:``.
+
+Rows that a stream had no memory for may be given again. So once they are stored, nothing may raise
+``MemoryError``: compacting that fails is left to the next call.
+"""
 
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 
 import numpy as np
 
@@ -12,7 +17,7 @@ from gpuauc._backends.data import NEGATIVE, POSITIVE, Rows
 from gpuauc._backends.formats import FORMAT_OF_DTYPE, Array, ScoreFormat
 from gpuauc._backends.layout import KEYS_OF_16_BITS
 from gpuauc._backends.protocol import Backend
-from gpuauc._core.streams.digest import Digest, tally_of_weights
+from gpuauc._core.streams.digest import Digest, tally_of_histogram
 from gpuauc._core.streams.state import BinaryState, joined, joined_rows
 
 HISTOGRAM_STREAM_BYTES = 2_000_000
@@ -60,13 +65,15 @@ class RowStream:
             self._bytes_beside_collector += sum(array.nbytes for array in self._weighted[-1])
         given = self._collector.rows * self.format.storage.itemsize if self._collector else 0
         if max(self.nbytes, self._bytes_beside_collector + given) > self._update_bytes():
-            self.contents(review=True)
+            with suppress(MemoryError):
+                self.contents(review=True)
 
     def absorb(self, state: BinaryState) -> None:
         self._states.append(state)
         self._bytes_beside_collector += state.nbytes
         if self._max_bytes or self.nbytes > self._review_bytes:
-            self.contents(review=True)
+            with suppress(MemoryError):
+                self.contents(review=True)
 
     def contents(self, *, review: bool = False) -> BinaryState:
         self._hold(state := self._joined())  # which frees the pieces before any sort
@@ -134,33 +141,34 @@ class HistogramStream:
         digest = state.digested()
         if digest.is_weighted:
             self._start_weighing()
-        if self._class_rows is not None:
-            self._class_rows += self.backend.asarray(np.array([digest.n_neg, digest.n_pos]))
-        for bins, weights in zip(self._table, digest.weights(), strict=True):
-            with np.errstate(over="ignore"):
-                bins[digest.keys.astype(np.int64)] += weights
+        table = digest.histogram(self.backend, self._table.dtype)
+        self._add_table(table, self.backend.asarray(np.array([digest.n_neg, digest.n_pos])))
         self._n_given += state.n_given
 
     def contents(self) -> BinaryState:
         backend, format = self.backend, self.format
         self._weigh_waiting_rows()
         if self._class_rows is None:
-            tally, class_rows = (
-                backend.histogram_tally(self._table, format),
-                self._table.sum(axis=1),
-            )
+            tally = backend.histogram_tally(self._table, format)
+            class_rows = self._table.sum(axis=1)
         else:
-            keys = backend.xp.arange(KEYS_OF_16_BITS, dtype=np.uint16)
-            tally = tally_of_weights(backend, format, keys, self._table[0], self._table[1])
-            class_rows = self._class_rows
+            tally, class_rows = tally_of_histogram(backend, format, self._table), self._class_rows
         digest = Digest.of(tally, *class_rows.tolist()) if len(tally.tp) else None
         return BinaryState(backend, format, self._n_given + self._collector.rows, digest=digest)
 
+    def _add_table(self, table: Array, class_rows: Array) -> None:
+        """In place, so that neither sum can fail for memory without the other."""
+        with np.errstate(over="ignore"):  # ranking the table checks its totals
+            self._table += table
+        if self._class_rows is not None:
+            self._class_rows += class_rows
+
     def _start_weighing(self) -> None:
         if self._class_rows is None:
+            idle = self.backend.collector(self.format, 0, None)
             self._class_rows, self._table = self._table.sum(axis=1), self._table.astype(np.float64)
             self._n_given += self._collector.rows
-            self._collector = self.backend.collector(self.format, 0, None)
+            self._collector = idle
 
     def _add_weighted(self, scores: Array, roles: Array, weights: Array | None) -> None:
         self._start_weighing()
@@ -168,7 +176,8 @@ class HistogramStream:
         self._waiting.append((self.backend.keys(scores, self.format), roles.copy(), weights.copy()))
         self._waiting_bytes += sum(array.nbytes for array in self._waiting[-1])
         if self.nbytes > HISTOGRAM_STREAM_BYTES:
-            self._weigh_waiting_rows()
+            with suppress(MemoryError):
+                self._weigh_waiting_rows()
 
     def _weigh_waiting_rows(self) -> None:
         """By sorting, since atomic float sums vary from run to run. A GPU is not waited for."""
@@ -181,8 +190,7 @@ class HistogramStream:
         bins = xp.arange(KEYS_OF_16_BITS + 1, dtype=np.int32)
         starts = xp.searchsorted(keys[order].astype(np.int32), bins).astype(np.int64, copy=False)
         sides = [roles == role for role in (NEGATIVE, POSITIVE)]
-        with np.errstate(over="ignore"):  # ranking the table checks its totals
+        with np.errstate(over="ignore"):
             sums = [backend.segment_sums(xp.where(side, weights, 0.0), starts) for side in sides]
-            self._table += xp.stack(sums)
-        self._class_rows += xp.stack([side.sum() for side in sides])
+        self._add_table(xp.stack(sums), xp.stack([side.sum() for side in sides]))
         self._waiting, self._waiting_bytes = [], 0

@@ -7,9 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuauc._backends.data import Rows, SuspectRowsError, Tally
 from gpuauc._backends.formats import Array, ScoreFormat
+from gpuauc._backends.layout import KEYS_OF_16_BITS
 from gpuauc._backends.protocol import Backend
 from gpuauc._core.areas import Area, rank
 
@@ -62,6 +64,18 @@ class Digest:
         neg[1:] -= self.fp[:-1]
         pos[1:] -= self.tp[:-1]
         return neg, pos
+
+    def histogram(self, backend: Backend, dtype: DTypeLike) -> Array:
+        """The weight of each class at each 16-bit key."""
+        table, present = backend.xp.zeros((2, KEYS_OF_16_BITS), dtype), self.keys.astype(np.int64)
+        for bins, weights in zip(table, self.weights(), strict=True):
+            bins[present] = weights.astype(dtype, copy=False)
+        return table
+
+
+def tally_of_histogram(backend: Backend, format: ScoreFormat, table: Array) -> Tally:
+    keys = backend.xp.arange(KEYS_OF_16_BITS, dtype=np.uint16)
+    return tally_of_weights(backend, format, keys, table[0], table[1])
 
 
 def tally_of_weights(

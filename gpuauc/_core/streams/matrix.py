@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -124,10 +125,10 @@ class MatrixStream:
         self._keep_in_bounds()
 
     def absorb(self, state: MatrixState) -> None:
-        if state.rows:
-            self._hold(state.rows)
         if state.columns:
             self._add_columns(iter(state.columns), len(state.columns))
+        if state.rows:
+            self._hold(state.rows)
         self._n_given += state.n_given
         self._keep_in_bounds()
 
@@ -158,9 +159,10 @@ class MatrixStream:
 
     def _keep_in_bounds(self) -> None:
         if self._max_bytes is not None and self.nbytes > self._max_bytes:
-            state = self._joined_pieces()
-            if self._columns or self.nbytes > self._max_bytes:
-                self._split_into_columns(state)
+            with suppress(MemoryError):  # the rows are stored, and the next call tries again
+                state = self._joined_pieces()
+                if self._columns or self.nbytes > self._max_bytes:
+                    self._split_into_columns(state)
 
     def _split_into_columns(self, state: MatrixState) -> None:
         if state.rows:

@@ -10,11 +10,10 @@ import numpy as np
 
 from gpuauc._backends.data import Standing, Tally
 from gpuauc._backends.formats import FORMAT_OF_DTYPE, Array
-from gpuauc._backends.layout import KEYS_OF_16_BITS
 from gpuauc._backends.protocol import Backend
 from gpuauc._core import areas
 from gpuauc._core.areas import Area, Metric
-from gpuauc._core.streams.digest import Digest, tally_of_weights
+from gpuauc._core.streams.digest import Digest, tally_of_histogram, tally_of_weights
 from gpuauc._core.streams.state import BinaryState
 
 MIN_PROBES = 256
@@ -39,7 +38,9 @@ class Ranks(Protocol):
 def area_over_ranks(ranks: Ranks, state: BinaryState, metric: Metric, *, weighted: bool) -> Area:
     """The metric of all ranks' rows. ``weighted`` says whether any rank has weights."""
     backend, digest = state.backend, state.digested()
-    tally = _own_range(ranks, backend, digest, *_weights(digest, weighted=weighted))
+    dtype = np.float64 if weighted else np.int64
+    weights = (side.astype(dtype, copy=False) for side in digest.weights())
+    tally = _own_range(ranks, backend, digest, *weights)
     own = np.array([sums[-1].item() if len(sums) else 0 for sums in (tally.tp, tally.fp)])
     pos, neg = ranks.gather(own.astype(tally.tp.dtype)).T.tolist()
     total_pos, total_neg = sum(pos), sum(neg)
@@ -67,22 +68,13 @@ def area_of_summed_histograms(
     ranks: Ranks, state: BinaryState, metric: Metric, *, weighted: bool
 ) -> Area:
     """The same for exact 16-bit scores, which all fit in one all-reduce."""
-    backend, xp, digest = state.backend, state.backend.xp, state.digested()
-    neg, pos = _weights(digest, weighted=weighted)
-    table = xp.zeros((2, KEYS_OF_16_BITS), neg.dtype)
-    present = digest.keys.astype(np.int64)
-    table[0][present], table[1][present] = neg, pos
-    table, keys = ranks.sum(backend, table), xp.arange(KEYS_OF_16_BITS, dtype=np.uint16)
-    tally = tally_of_weights(backend, state.format, keys, table[0], table[1])
+    backend = state.backend
+    table = state.digested().histogram(backend, np.float64 if weighted else np.int64)
+    tally = tally_of_histogram(backend, state.format, ranks.sum(backend, table))
     area = areas.area_of_tally(tally, metric)
     if metric is areas.roc_auc and not weighted:
         return area
     return Area(*ranks.gather(np.array(area, np.float64))[0].tolist())  # devices round differently
-
-
-def _weights(digest: Digest, *, weighted: bool) -> list[Array]:
-    dtype = np.float64 if weighted else np.int64
-    return [weights.astype(dtype, copy=False) for weights in digest.weights()]
 
 
 def _own_range(ranks: Ranks, backend: Backend, digest: Digest, neg: Array, pos: Array) -> Tally:
