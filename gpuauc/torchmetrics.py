@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor
@@ -13,6 +13,7 @@ from torchmetrics import Metric
 from gpuauc import distributed
 from gpuauc._api.accumulator import Accumulator, Keeping
 from gpuauc._api.questions import Question
+from gpuauc._api.training import is_one_of_many_ranks, tracing_compiler
 from gpuauc._api.warnings import warn
 from gpuauc._inputs.options import check_choice
 from gpuauc._inputs.streams.results import NoRowsError
@@ -31,6 +32,8 @@ __all__ = [
 Task = Literal["binary", "multiclass", "multilabel"]
 Average = Literal["macro", "weighted", "micro", "samples", "none"] | None
 
+_LAST = "ignore_index", "validate_args"
+
 
 class _Area(Metric):
     """The rows are in ``accumulator``, not in torchmetrics' states, which DDP would all copy."""
@@ -42,11 +45,15 @@ class _Area(Metric):
 
     task: Task
     _is_roc_auc: bool
+    _positional: tuple[str, ...]  # torchmetrics' order, which differs from class to class
 
-    def __init__(
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._configure(**_by_name(self._positional, args), **kwargs)
+
+    def _configure(
         self,
-        num_classes: int | None = None,
         *,
+        num_classes: int | None = None,
         num_labels: int | None = None,
         average: Average = "macro",
         max_fpr: float | None = None,
@@ -93,15 +100,24 @@ class _Area(Metric):
 
     def forward(self, preds: Tensor, target: Tensor, sample_weight: Tensor | None = None) -> Tensor:
         """Update, and return this batch's own value."""
+        if compiler := tracing_compiler():
+            return cast(Tensor, compiler.disable(self.forward)(preds, target, sample_weight))
         batch = self._empty_accumulator()
         self._add(batch, preds, target, sample_weight)
-        value = self._value(batch, over_ranks=self.dist_sync_on_step)
+        try:
+            value = self._value(batch, over_ranks=self.dist_sync_on_step)
+        except ValueError as error:
+            if self.dist_sync_on_step or not is_one_of_many_ranks():
+                raise
+            value = self._nan(f"cannot use this batch, and compute() will raise: {error}")
         self.update(preds, target, sample_weight)
         self._forward_cache = value  # type: ignore[assignment]
         return value
 
     def compute(self) -> Tensor:
         """The value for all rows since `reset`, and under DDP for those of all ranks."""
+        if compiler := tracing_compiler():
+            return cast(Tensor, compiler.disable(type(self).compute)(self))
         try:
             return self._value(self.accumulator, over_ranks=self._is_synced)
         except BaseException:
@@ -141,16 +157,21 @@ class _Area(Metric):
         self, rows: Accumulator, preds: Tensor, target: Tensor, weights: Tensor | None
     ) -> None:
         """torchmetrics puts classes and labels on axis 1, and pools any later axes."""
+        if weights is not None and not isinstance(weights, Tensor):
+            weights = torch.as_tensor(weights, dtype=torch.float64)
         if weights is not None and weights.ndim == 1 < target.ndim and len(weights) == len(target):
             shape = target[:, 0].shape if self.task == "multilabel" else target.shape
             weights = weights.reshape(-1, *[1] * (len(shape) - 1)).expand(shape)
         if self.task != "binary" and preds.ndim > 2:
             row_shape = preds.shape[:1] + preds.shape[2:]
             if target.shape != (wanted := preds.shape if self.task == "multilabel" else row_shape):
-                raise ValueError(
+                error = ValueError(
                     f"preds has shape {tuple(preds.shape)}, with its columns on axis 1, so target "
                     f"must have shape {tuple(wanted)}, not {tuple(target.shape)}."
                 )
+                if rows._intake.defers(error):
+                    return
+                raise error
             if weights is not None and weights.shape == row_shape:
                 weights = weights.flatten()
             preds, target = (
@@ -162,22 +183,23 @@ class _Area(Metric):
         rows.update(target, preds, sample_weight=weights)
 
     def _value(self, rows: Accumulator, *, over_ranks: bool) -> Tensor:
-        question, width = self._question, rows._intake.options.width
         try:
             if over_ranks:
-                value = distributed._answer(rows, self.process_group, question)
+                value = distributed._answer(rows, self.process_group, self._question)
             else:
-                value = rows._answer(question)
+                value = rows._answer(self._question)
         except NoRowsError:
-            warn(f"{type(self).__name__} has no rows, or only ignored ones, so it is NaN.")
-            value = [math.nan] * width if width and question.average is None else math.nan
+            return self._nan("has no rows, or only ignored ones, so it is NaN.")
+        return self._as_tensor(value)
+
+    def _nan(self, reason: str) -> Tensor:
+        warn(f"{type(self).__name__} {reason}")
+        width = self._question.average is None and self.accumulator._intake.options.width
+        return self._as_tensor([math.nan] * width if width else math.nan)
+
+    def _as_tensor(self, value: Any) -> Tensor:
         dtype = torch.promote_types(self.dtype, torch.float32)
         return torch.as_tensor(value, dtype=dtype, device=self.device)
-
-
-class _Multilabel(_Area):
-    def __init__(self, num_labels: int | None = None, **kwargs: Any) -> None:
-        super().__init__(num_labels=num_labels, **kwargs)
 
 
 # A MetricCollection logs a metric under the name of its class, so these are torchmetrics' names.
@@ -187,41 +209,53 @@ class BinaryAUROC(_Area):
     """What ``AUROC(task="binary")`` makes."""
 
     task, _is_roc_auc = "binary", True
+    _positional = "max_fpr", "thresholds", *_LAST
 
 
 class MulticlassAUROC(_Area):
     """What ``AUROC(task="multiclass")`` makes."""
 
     task, _is_roc_auc = "multiclass", True
+    _positional = "num_classes", "average", "thresholds", *_LAST
 
 
-class MultilabelAUROC(_Multilabel):
+class MultilabelAUROC(_Area):
     """What ``AUROC(task="multilabel")`` makes."""
 
     task, _is_roc_auc = "multilabel", True
+    _positional = "num_labels", "average", "thresholds", *_LAST
 
 
 class BinaryAveragePrecision(_Area):
     """What ``AveragePrecision(task="binary")`` makes."""
 
     task, _is_roc_auc = "binary", False
+    _positional = "thresholds", *_LAST
 
 
 class MulticlassAveragePrecision(_Area):
     """What ``AveragePrecision(task="multiclass")`` makes."""
 
     task, _is_roc_auc = "multiclass", False
+    _positional = "num_classes", "average", "thresholds", *_LAST
 
 
-class MultilabelAveragePrecision(_Multilabel):
+class MultilabelAveragePrecision(_Area):
     """What ``AveragePrecision(task="multilabel")`` makes."""
 
     task, _is_roc_auc = "multilabel", False
+    _positional = "num_labels", "average", "thresholds", *_LAST
+
+
+def _by_name(names: tuple[str, ...], args: tuple[Any, ...]) -> dict[str, Any]:
+    if len(args) > len(names):
+        raise TypeError(f"Only {', '.join(names)} may be positional. Name the other arguments.")
+    return dict(zip(names, args, strict=False))
 
 
 def _for_task(task: Task, *classes: type[_Area]) -> type[_Area]:
     by_task = {each.task: each for each in classes}
-    name: Any = getattr(task, "value", task)  # torchmetrics also takes its own enum
+    name: Any = str(getattr(task, "value", task)).lower()  # torchmetrics takes its enum, any case
     check_choice("task", name, tuple(by_task))
     return by_task[name]
 
@@ -256,8 +290,10 @@ class AUROC(Metric):
     tensor(0.7500)
     """
 
-    def __new__(cls, task: Task, **kwargs: Any) -> Any:
-        return _for_task(task, BinaryAUROC, MulticlassAUROC, MultilabelAUROC)(**kwargs)
+    def __new__(cls, task: Task, *args: Any, **kwargs: Any) -> Any:
+        names = "thresholds", "num_classes", "num_labels", "average", "max_fpr", *_LAST
+        classes = BinaryAUROC, MulticlassAUROC, MultilabelAUROC
+        return _for_task(task, *classes)(**_by_name(names, args), **kwargs)
 
 
 class AveragePrecision(Metric):
@@ -266,6 +302,7 @@ class AveragePrecision(Metric):
     See `AUROC` for the parameters.
     """
 
-    def __new__(cls, task: Task, **kwargs: Any) -> Any:
+    def __new__(cls, task: Task, *args: Any, **kwargs: Any) -> Any:
+        names = "thresholds", "num_classes", "num_labels", "average", *_LAST
         classes = BinaryAveragePrecision, MulticlassAveragePrecision, MultilabelAveragePrecision
-        return _for_task(task, *classes)(**kwargs)
+        return _for_task(task, *classes)(**_by_name(names, args), **kwargs)

@@ -11,11 +11,12 @@ from gpuauc._api.evaluation import Evaluation
 from gpuauc._api.intake import Intake
 from gpuauc._api.questions import Question
 from gpuauc._api.scores import Average
+from gpuauc._api.training import tracing_compiler
 from gpuauc._core.streams.matrix import MatrixState
 from gpuauc._core.streams.state import BinaryState
 from gpuauc._inputs.libraries import export
 from gpuauc._inputs.streams import saved
-from gpuauc._inputs.streams.options import Options, Snapshot, read_options
+from gpuauc._inputs.streams.options import Options, read_options
 from gpuauc._inputs.streams.results import NoRowsError, ranking, read_column
 
 Keeping: TypeAlias = Literal["keep", "skip"]
@@ -79,11 +80,18 @@ class Accumulator:
         """Copy a batch in. The arguments are those of `roc_auc_score`, and it may be empty.
 
         On a CPU a bad value raises here, and the batch leaves no trace. A GPU is not waited for,
-        so there it raises at the next result, and at every one until `reset`.
+        so there it raises at the next result, and at every one until `reset`. So does any bad batch
+        in a ``torch.distributed`` job of several ranks, so that they can all raise together.
         """
         intake = self._intake
-        if sample_weight is not None or mask is not None or not intake.shortcut(y_true, y_score):
-            intake.add(y_true, y_score, sample_weight, mask)
+        if compiler := tracing_compiler():
+            compiler.disable(self.update)(y_true, y_score, sample_weight=sample_weight, mask=mask)
+        elif sample_weight is not None or mask is not None or not intake.shortcut(y_true, y_score):
+            try:
+                intake.add(y_true, y_score, sample_weight, mask)
+            except (ValueError, TypeError) as error:
+                if not intake.defers(error):
+                    raise
 
     def merge(self, other: Accumulator) -> None:
         """Add the rows of ``other``, which may be on any device and stays as it is."""
@@ -149,11 +157,9 @@ class Accumulator:
     ) -> tuple[Any, Any]:
         """``(low, high)``, certain to contain the exact ROC AUC, and equal while `is_exact`."""
         question = Question(True, average, undefined)
-        snapshot = self._intake.sound_snapshot()
-        question.check(snapshot)
-        contents = self._contents(snapshot)
+        contents = self._contents(question)
         with contents.backend, ranking():
-            low, high = question.bounds(contents, snapshot.options)
+            low, high = question.bounds(contents, self._intake.options)
         return self._exported(low), self._exported(high)
 
     # Copies
@@ -193,17 +199,17 @@ class Accumulator:
         return f"Accumulator({', '.join(given)})"
 
     def _answer(self, question: Question) -> Any:
-        snapshot = self._intake.sound_snapshot()
-        question.check(snapshot)
-        contents = self._contents(snapshot)
+        contents = self._contents(question)
         with contents.backend, ranking():
-            return self._exported(question.answer(contents, snapshot.options))
+            return self._exported(question.answer(contents, self._intake.options))
 
-    def _contents(self, snapshot: Snapshot | None = None) -> BinaryState | MatrixState:
-        contents = (snapshot or self._intake.sound_snapshot()).contents
-        if contents is None:
+    def _contents(self, question: Question | None = None) -> BinaryState | MatrixState:
+        snapshot = self._intake.sound_snapshot()
+        if question:
+            question.check(snapshot)
+        if snapshot.contents is None:
             raise NoRowsError
-        return contents
+        return snapshot.contents
 
     def _exported(self, result: Any) -> Any:
         return export(result, self._intake.origin) if isinstance(result, np.ndarray) else result

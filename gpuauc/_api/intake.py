@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from gpuauc._api.training import is_one_of_many_ranks
+from gpuauc._backends.collector import Handover
 from gpuauc._backends.cpu import CPU
 from gpuauc._backends.data import Rows
 from gpuauc._backends.formats import ScoreFormat
@@ -35,7 +38,7 @@ class Intake:
         self.origin = HOST  # of the first rows that lay on a GPU; array results go there
         self.stream: Stream | None = None
         self.shortcut: Shortcut = no_shortcut
-        self._screen = Screen(options)
+        self._screen, self._handover = Screen(options), Handover()
 
     def add(self, y_true: Any, y_score: Any, sample_weight: Any, mask: Any) -> None:
         self.shortcut = no_shortcut
@@ -46,6 +49,7 @@ class Intake:
         if not (batch.labels.size or batch.scores.size):
             return
         with backend, ranking():
+            self._handover.catch_up(backend.xp)
             align(batch, self.options)
             stream, given_format = self._stream_for(backend, batch.format), batch.format
             if stream.format is not given_format:
@@ -60,10 +64,14 @@ class Intake:
                     roles = self._screen.roles(batch)
                     stream.add(Rows(backend, batch.format, batch.scores, roles, batch.weights))
                 if is_plain and given_format is stream.format:
-                    codes, collector = self._screen.codes(backend), stream.collector()
-                    if codes and collector:
-                        self.shortcut = shortcut_like(y_true, y_score, batch, collector, codes)
+                    self._open_shortcut(stream, y_true, y_score, batch)
         self._commit(stream, batch.origin)
+
+    def defers(self, error: Exception) -> bool:
+        """Keep a refusal for the next result if raising it now would leave other ranks waiting."""
+        if is_shared := is_one_of_many_ranks():
+            self._screen.spoil(f"{error} An earlier batch was refused for this")
+        return is_shared
 
     def absorb(self, other: Snapshot, origin: Origin = HOST) -> None:
         self.shortcut, screen, contents = no_shortcut, self._screen, other.contents
@@ -74,6 +82,7 @@ class Intake:
         if contents is not None:
             backend = self._backend_for(origin)
             with backend, ranking():
+                self._handover.catch_up(backend.xp)
                 stream = self._stream_for(backend, contents.format)
                 with widening(stream.format, contents.format):
                     stream.absorb(contents.on(backend).widened(stream.format))  # type: ignore[arg-type]
@@ -86,6 +95,7 @@ class Intake:
         self.shortcut, screen, contents = no_shortcut, self._screen, None
         if self.stream is not None:
             with self.stream.backend, ranking():
+                self._handover.catch_up(self.stream.backend.xp)
                 screen.read_ledger(self.stream.backend)
                 contents = None if screen.fault else self.stream.contents()
         return Snapshot(self.options, contents, screen.negative, screen.n_not_summing, screen.fault)
@@ -123,6 +133,14 @@ class Intake:
             return False
         collector = stream.collector()
         return collector is not None and collector.take(batch.labels, batch.scores, codes)
+
+    def _open_shortcut(
+        self, stream: RowStream | HistogramStream, y_true: Any, y_score: Any, batch: Batch
+    ) -> None:
+        with suppress(MemoryError):  # the batch is stored, so it must not seem to be refused
+            codes, collector = self._screen.codes(batch.backend), stream.collector()
+            if codes and collector:
+                self.shortcut = shortcut_like(y_true, y_score, batch, collector, codes)
 
     def _matrix(self, batch: Batch) -> Matrix:
         matrix = Matrix(batch.backend, batch.format, batch.scores, weights=batch.weights)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import enum
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from gpuauc._backends.formats import Array
 
@@ -50,3 +52,18 @@ class Collector(Protocol):
 
     def sides(self) -> tuple[list[Array], list[Array]]:
         """The negatives' and the positives' scores, in pieces and in no particular order."""
+
+
+class Handover:
+    """Orders the work on a store that outlives a call, since the next may be in another stream."""
+
+    def __init__(self) -> None:
+        self._last: Any = None
+
+    def catch_up(self, xp: Any) -> None:
+        """Queue the current CUDA stream behind the one of the last call. The host does not wait."""
+        if xp is not np:
+            current = xp.cuda.get_current_stream()
+            if self._last is not None and self._last.ptr != current.ptr:
+                current.wait_event(self._last.record())
+            self._last = current

@@ -194,6 +194,10 @@ PROBABILITIES = {"y_score": np.full((4, 2), 0.5), "num_classes": 2}
     [
         ({"y_true": [-1, 1, -1, 1]}, "two labels"),
         ({"y_score": np.array(S) + 2**53}, "rounding"),
+        ({"y_score": np.float32([1, 2, np.nan, 4])}, "On rank 1: y_score is NaN"),
+        ({"y_true": [0, 1, 2, 1]}, "On rank 1: y_true"),
+        ({"y_score": np.float32(S[:3])}, "On rank 1: y_true has 4 rows but y_score has 3"),
+        ({"y_score": list("abcd")}, "On rank 1: y_score must hold numbers"),
         ({"pos_label": 0}, "pos_label"),
         ({"keywords": {"average": "mean"}}, "On rank 1: average"),
         ({"keywords": {"max_fpr": 0.5}}, "same call"),
@@ -209,11 +213,20 @@ def test_bad_input_on_one_rank_raises_on_all(on_three_ranks, device, fault, ment
     assert on_three_ranks(with_a_fault, {}, device) == [0.75] * 3  # the ranks are still in step
 
 
-def test_a_value_that_a_gpu_finds_late_raises_on_all(on_three_ranks, device):
-    if device == "cpu":
-        pytest.skip("a CPU refuses the batch in update()")
-    for error in on_three_ranks(with_a_fault, {"y_score": np.float32([1, 2, np.nan, 4])}, device):
-        assert "On rank 1: y_score is NaN in 1 rows" in str(error)
+def refused_until_reset(group, rank, device):
+    accumulator = filled(Y, S, device=device)
+    accumulator.update(*((1, 0.5) if rank == 2 else ([1], [5])))  # a last batch of one, squeezed
+    accumulator.update(Y, S)
+    for result in distributed.roc_auc, distributed.average_precision, distributed.gather:
+        with pytest.raises(ValueError, match=r"On rank 2: y_score .* reset\(\)"):
+            result(accumulator, group)
+    accumulator.reset()
+    accumulator.update(Y, S)
+    return distributed.roc_auc(accumulator, group)
+
+
+def test_a_refused_batch_raises_on_all_until_reset(on_three_ranks, device):
+    assert on_three_ranks(refused_until_reset, device) == [0.75] * 3
 
 
 def traffic(group, rank, rows):

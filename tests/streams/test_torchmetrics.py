@@ -214,3 +214,51 @@ def test_the_classes_for_each_task(name, task):
         for module in (ours, theirs.classification)
     )
     torch.testing.assert_close(*(metric(preds, target) for metric in metrics))
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "arguments"),
+    [
+        ("BinaryAUROC", "binary", (0.2, None, -100)),
+        ("BinaryAveragePrecision", "binary", (None, -100, False)),
+        ("MulticlassAUROC", "multiclass", (4, "weighted", None, -100)),
+        ("MultilabelAveragePrecision", "multilabel", (4, "micro", None, -100)),
+        ("AUROC", "binary", ("BINARY", None, None, None, "macro", 0.2, -100)),
+        ("AveragePrecision", "multiclass", ("multiclass", None, 4, None, "none", -100)),
+    ],
+)
+def test_positional_arguments_mean_the_same(name, task, arguments):
+    preds, target, _ = problem(task, "cpu")
+    metrics = (getattr(module, name)(*arguments) for module in (ours, theirs.classification))
+    torch.testing.assert_close(*(metric(preds, target) for metric in metrics))
+
+
+def forward_with_a_fault(group, rank, preds):
+    metric = ours.AUROC("multiclass", num_classes=2, process_group=group)
+    if rank == 1:
+        with pytest.warns(gpuauc.UndefinedMetricWarning, match=r"compute\(\) will raise"):
+            assert metric(torch.tensor(preds), torch.arange(2)).isnan()
+    else:
+        assert metric(torch.eye(2), torch.arange(2)) == 1
+    return metric.compute()
+
+
+@pytest.mark.parametrize("preds", [[[np.nan, 0], [0, 1]], [[3, 0], [0, 1]], [[[1], [0]]] * 2])
+def test_a_bad_batch_in_forward_raises_on_all_ranks(on_three_ranks, preds):
+    for error in on_three_ranks(forward_with_a_fault, preds):
+        assert isinstance(error, ValueError)
+        assert str(error).startswith("On rank 1")
+
+
+def test_inside_a_compiled_step(place):
+    metric, accumulator = ours.AUROC("binary").to(place), gpuauc.Accumulator()
+
+    @torch.compile(backend="eager")
+    def step(preds, target):
+        accumulator.update(target, 2 * preds)
+        metric.update(2 * preds, target)
+        return metric(2 * preds, target), metric.compute()
+
+    for _ in range(3):
+        assert step(*tensors(place, np.float32(S), Y)) == (0.75, 0.75)
+    assert (accumulator.roc_auc(), accumulator.evaluate().n_pos) == (0.75, 6)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import cupy
@@ -10,7 +9,6 @@ import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.collector import LabelCodes
-from gpuauc._backends.cuda.context import external_stream
 from gpuauc._backends.cuda.launch import THREADS, c_type, contiguous, kernel
 from gpuauc._backends.data import DROPPED, NEGATIVE, POSITIVE
 from gpuauc._backends.formats import Array, ScoreFormat
@@ -58,7 +56,8 @@ class CudaCollector:
     def launcher(self, dtype: np.dtype[Any], codes: LabelCodes) -> Any:
         """``take`` for contiguous memory, outside the backend's context; None if there is none.
 
-        It takes two addresses, a length and perhaps a stream's handle.
+        It takes two addresses, a length and, if CuPy's is not meant, the caller's stream. It
+        declines any stream but the one that is current now, which is in order with the store.
         """
         if dtype not in _LABEL_TYPES:
             return None
@@ -66,19 +65,20 @@ class CudaCollector:
         positive, _, ignored, ledger = codes
         rule = positive, positive if ignored is None else ignored, ledger
         label_size, score_size = dtype.itemsize, self._format.storage.itemsize
-        number, per_block, current_device = (
-            self._backend.number,
-            self._rows_per_block,
-            cupy.cuda.runtime.getDevice,
-        )
+        number, per_block = self._backend.number, self._rows_per_block
+        current_device, current_stream = cupy.cuda.runtime.getDevice, cupy.cuda.get_current_stream
+        stream = current_stream()
 
         def launch(labels: int, scores: int, size: int, handle: int | None = None) -> bool:
             if size > self._limit - self.rows or current_device() != number:
                 return False
-            stream = None if handle is None else _stream(handle)
+            if (current_stream().ptr if handle is None else handle) != stream.ptr:
+                return False
+            # Before any launch, or running out of memory would leave half a batch in the store.
+            spare = self._new_chunk(size - self._room) if size > self._room else None
             while size:
                 if not self._room:
-                    self._open_chunk(size)
+                    self._open(spare)
                 count = min(size, self._room)
                 arguments = (labels, scores, count, *rule, *self._store)
                 function((-(-count // per_block),), _BLOCK, arguments, stream=stream)
@@ -100,16 +100,15 @@ class CudaCollector:
             [chunk[len(chunk) - positives :] for chunk, (_, positives) in filled],
         )
 
-    def _open_chunk(self, batch: int) -> None:
+    def _new_chunk(self, batch: int) -> Array:
         """A fifth more room, in whole batches so that equal ones are never cut in two."""
-        wanted = min(max(self.rows // 5, tuning.GPU_STREAM_CHUNK), self._limit - self.rows)
-        capacity = max(1, wanted // batch) * batch
+        rows = self.rows + self._room
+        wanted = min(max(rows // 5, tuning.GPU_STREAM_CHUNK), self._limit - rows)
         with self._backend:
-            chunk = cupy.empty(capacity, self._format.storage)
+            return cupy.empty(max(1, wanted // batch) * batch, self._format.storage)
+
+    def _open(self, chunk: Array) -> None:
         filled = self._filled.data.ptr + len(self._chunks) * self._filled.strides[0]
         self._chunks.append(chunk)
-        self._store, self._room = (chunk.data.ptr, capacity, filled), capacity
+        self._store, self._room = (chunk.data.ptr, len(chunk), filled), len(chunk)
         self.nbytes += chunk.nbytes
-
-
-_stream = functools.lru_cache(external_stream)

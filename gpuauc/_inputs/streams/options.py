@@ -40,7 +40,7 @@ class Snapshot:
     contents: BinaryState | MatrixState | None = None  # None before the first row
     negative: Any = None  # the label that is not positive, once it has been seen
     n_not_summing: int = 0  # multi-class rows that are not probabilities
-    fault: str | None = None  # a bad value that a GPU found after its batch was taken
+    fault: str | None = None  # what was wrong with a batch whose update could not raise
 
 
 def read_options(given: Options) -> Options:

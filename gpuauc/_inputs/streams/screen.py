@@ -136,8 +136,12 @@ class Screen:
                 self.negative = self.negative_among([lowest, highest])
             except ValueError as error:
                 fault = str(error)
-        if fault and not self.fault:
-            self.fault = f"{fault} A GPU found this in an earlier batch; reset() starts again."
+        if fault:
+            self.spoil(f"{fault} A GPU found this in an earlier batch")
+
+    def spoil(self, reason: str) -> None:
+        """Every result from now on raises the first reason."""
+        self.fault = self.fault or f"{reason}; reset() starts again."
 
     def _roles_checked_later(self, batch: Batch) -> Array:
         backend, xp = batch.backend, batch.backend.xp

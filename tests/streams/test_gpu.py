@@ -1,0 +1,127 @@
+"""An accumulator on a GPU whose memory runs out, or whose caller changes streams."""
+
+import numpy as np
+import pytest
+
+import gpuauc
+from gpuauc._backends import tuning
+from tests.arrays import assert_close
+from tests.streams.rows import binary, filled, multilabel, weights
+
+
+@pytest.fixture
+def cupy(backend_name):
+    if backend_name == "cpu":
+        pytest.skip("needs a GPU, or its emulation")
+    import cupy
+
+    return cupy
+
+
+def fail_after(count, allocate):
+    def allocator(size):
+        nonlocal count
+        if (count := count - 1) < 0:
+            raise MemoryError("Out of memory")
+        return allocate(size)
+
+    return allocator
+
+
+@pytest.mark.parametrize("how", ["update", "merge"])
+@pytest.mark.parametrize(
+    ("rows", "weighted", "options"),
+    [
+        (binary(800), False, {}),
+        (binary(800), True, {}),
+        (binary(800, np.float16), False, {}),
+        (binary(800, np.float16), True, {}),
+        (multilabel(800, 2), False, {"num_labels": 2, "max_bytes": 6000}),
+    ],
+    ids=["float32", "weighted float32", "float16", "weighted float16", "columns"],
+)
+def test_a_batch_that_runs_out_of_memory_can_be_given_again(
+    cupy, monkeypatch, how, rows, weighted, options
+):
+    monkeypatch.setattr(tuning, "GPU_STREAM_CHUNK", 500)
+    monkeypatch.setattr(tuning, "STREAM_REVIEW_BYTES", 3000)
+    monkeypatch.setattr(tuning, "GPU_STREAM_REVIEW_BYTES", 3000)
+    first, last = ([cupy.asarray(a[part]) for a in rows] for part in (slice(400), slice(400, 800)))
+    extras = {"sample_weight": cupy.asarray(weights(400))} if weighted else {}
+    other = filled(*last, put=cupy.asarray, batch=400, **options, **extras)
+
+    def add(accumulator):
+        accumulator.merge(other) if how == "merge" else accumulator.update(*last, **extras)
+
+    def outcome(n_allocations):
+        accumulator = filled(*first, put=cupy.asarray, **options)
+        try:
+            with cupy.cuda.using_allocator(fail_after(n_allocations, cupy.cuda.get_allocator())):
+                add(accumulator)
+        except MemoryError:
+            add(accumulator)
+        evaluation = accumulator.evaluate(0 if options else None)
+        return evaluation.n_pos, evaluation.n_neg, evaluation.n_ignored, evaluation.roc_auc()
+
+    expected = outcome(np.inf)
+    for n_allocations in 0, 1, 3, 9, 27, 54:
+        assert_close(outcome(n_allocations), expected)
+
+
+def test_a_new_stream_queues_behind_the_last(cupy, backend_name, monkeypatch):
+    if backend_name != "emulated":
+        pytest.skip("the next test shows it on a real GPU")
+    waiting = []
+    monkeypatch.setattr(cupy.cuda.Stream, "wait_event", lambda stream, _: waiting.append(stream))
+    batch, accumulator = [*map(cupy.asarray, binary(100))], gpuauc.Accumulator()
+    first, second = cupy.cuda.Stream(), cupy.cuda.Stream()
+    for stream in first, first, second, second, first:
+        with stream:
+            accumulator.update(*batch)
+    assert accumulator.evaluate().n_pos == 5 * batch[0].sum()
+    assert waiting == [second, first, cupy.cuda.Stream.null]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_updates_on_late_streams_and_a_result_on_another(backend_name, dtype):
+    if backend_name != "cuda":
+        pytest.skip("needs a real GPU")
+    torch = pytest.importorskip("torch")
+    host, accumulator = binary(60_000, dtype), gpuauc.Accumulator()
+    batches = zip(*(torch.tensor(array, device="cuda").chunk(6) for array in host), strict=True)
+    first, second = torch.cuda.Stream(), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    for stream, batch in zip([first, first, second, second, first, first], batches, strict=True):
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(100_000_000)
+            accumulator.update(*batch)
+    assert accumulator.roc_auc() == gpuauc.roc_auc_score(*host, device="cpu")
+
+
+def test_cuda_tensors_unlike_the_batch_before(backend_name):
+    if backend_name != "cuda":
+        pytest.skip("needs a real GPU")
+    torch = pytest.importorskip("torch")
+    labels, scores = (torch.tensor(array, device="cuda") for array in binary(600))
+    batches = [
+        (labels[1:], scores[1:]),
+        (labels[::2], scores[::2]),
+        (labels.view(20, 30).T, scores.view(30, 20)),
+        (labels, scores[:1].expand(600)),
+        (labels, torch._neg_view(scores)),
+        (labels, scores.clone().requires_grad_() * 2),
+        (labels.bool(), scores),
+        (labels.cpu(), scores),
+        (labels[:0], scores[:0]),
+        (labels, scores.bfloat16()),
+        (labels, scores.double() / 3),
+    ]
+    batches = [batch for unlike in batches for batch in ((labels, scores), unlike)]
+    accumulator = gpuauc.Accumulator()
+    for batch in batches:
+        accumulator.update(*batch)
+    host = (
+        torch.cat([tensor.detach().flatten().cpu().double() for tensor in side])
+        for side in zip(*batches, strict=True)
+    )
+    assert accumulator.roc_auc() == gpuauc.roc_auc_score(*host, device="cpu")
