@@ -39,6 +39,7 @@ class Finding(NamedTuple):
 class Symptoms(NamedTuple):
     n_pos: int
     n_neg: int
+    effective: tuple[int, int]  # the positives and negatives of equal weight that are as noisy
     n_distinct: int
     dtype: str
     prevalence: float
@@ -56,7 +57,7 @@ def findings(seen: Symptoms) -> list[Finding]:
 
 
 def _direction(seen: Symptoms) -> Iterator[Finding]:
-    pos, neg, auc = seen.n_pos, seen.n_neg, seen.auc
+    (pos, neg), auc = seen.effective, seen.auc
     noise = SIGNIFICANT * math.sqrt((pos + neg + 1) / (12 * pos * neg))  # Mann and Whitney's test
     if auc < 0.5 - noise:
         yield Finding(
@@ -109,7 +110,7 @@ def _calibration(seen: Symptoms) -> Iterator[Finding]:
     observed, predicted, share = seen.bins
     gaps = abs(observed - predicted)
     variances = np.maximum(predicted * (1 - predicted), observed * (1 - observed))
-    noise = 2 * np.sqrt(variances * share / (seen.n_pos + seen.n_neg))
+    noise = 2 * np.sqrt(variances * share / _effective_rows(seen))
     beyond_noise = np.maximum(share * gaps - noise, 0).sum()
     if beyond_noise > min(CALIBRATION_GAP, seen.prevalence / 5, (1 - seen.prevalence) / 5):
         worst = (share * gaps).argmax()
@@ -123,11 +124,20 @@ def _calibration(seen: Symptoms) -> Iterator[Finding]:
         )
 
 
+def _effective_rows(seen: Symptoms) -> float:
+    """Of both classes together; for unweighted rows, their number."""
+    pos, neg = seen.effective
+    return 1 / (seen.prevalence**2 / pos + (1 - seen.prevalence) ** 2 / neg)
+
+
 def _size(seen: Symptoms) -> Iterator[Finding]:
-    if min(seen.n_pos, seen.n_neg) < FEW_ROWS:
+    if min(seen.effective) < FEW_ROWS:
         effect = "noisy, and intervals too narrow" if seen.n_pos and seen.n_neg else "undefined"
+        worth = ""
+        if seen.effective != (seen.n_pos, seen.n_neg):
+            worth = " whose uneven weights make them worth {:,} and {:,},".format(*seen.effective)
         yield Finding(
             "few_samples",
-            f"With {seen.n_pos:,} positive and {seen.n_neg:,} negative rows, ROC AUC is {effect}. "
-            f"Collect at least {FEW_ROWS} of each class.",
+            f"With {seen.n_pos:,} positive and {seen.n_neg:,} negative rows,{worth} ROC AUC is "
+            f"{effect}. Collect at least {FEW_ROWS} of each class.",
         )

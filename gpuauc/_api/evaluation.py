@@ -13,10 +13,10 @@ from gpuauc._api.curves import det_of, precision_recall_of, roc_of
 from gpuauc._api.inference import Interval, interval_of, make_plan
 from gpuauc._api.operating import EqualErrorRate, OperatingPoint
 from gpuauc._backends.cpu import CPU
-from gpuauc._backends.data import NEGATIVE, POSITIVE, Rows, Tally
+from gpuauc._backends.data import Rows, Tally
 from gpuauc._backends.select import HOST, Origin
 from gpuauc._core import areas, calibration, curves, points
-from gpuauc._core.delong import tied_pair_fraction
+from gpuauc._core.sizes import class_sizes
 from gpuauc._core.thinning import thin
 from gpuauc._core.thresholds import threshold_at
 from gpuauc._inputs.batch import read_batch
@@ -71,13 +71,9 @@ def evaluate(
         tally = areas.rank(rows, keys=True)
         if not len(tally.tp):
             raise no_rows_error(batch)
-        counts = curves.totals(tally)
-        if tally.is_weighted:
-            count = rows.backend.xp.count_nonzero
-            counts = count(rows.roles == POSITIVE), count(rows.roles == NEGATIVE)
-        n_pos, n_neg = map(int, counts)
-        n_ignored = len(rows.roles) - n_pos - n_neg
-        return Evaluation(tally, n_pos=n_pos, n_neg=n_neg, n_ignored=n_ignored, origin=batch.origin)
+        sizes = class_sizes(rows, tally)
+        n_ignored = len(rows.roles) - sizes.n_pos - sizes.n_neg
+        return Evaluation(tally, **sizes._asdict(), n_ignored=n_ignored, origin=batch.origin)
 
     with batch.backend:
         batch.flatten(pool=True)
@@ -99,9 +95,17 @@ class Evaluation:
     """
 
     def __init__(
-        self, tally: Tally, *, n_pos: int, n_neg: int, n_ignored: int = 0, origin: Origin = HOST
+        self,
+        tally: Tally,
+        *,
+        n_pos: int,
+        n_neg: int,
+        n_ignored: int = 0,
+        effective: tuple[int, int] | None = None,
+        origin: Origin = HOST,
     ) -> None:
         self.n_pos, self.n_neg, self.n_ignored = n_pos, n_neg, n_ignored
+        self._effective = effective or (n_pos, n_neg)  # the equal rows that each class is worth
         self._tally = tally  # unsegmented, not empty, with keys
         self._origin = origin
         self._areas: dict[areas.Metric, float] = {}
@@ -126,7 +130,7 @@ class Evaluation:
 
     def tied_pair_fraction(self) -> float:
         """The share of positive-negative pairs whose scores are equal."""
-        return _NO_PAIRS.settle(self._area(tied_pair_fraction))
+        return _NO_PAIRS.settle(self._area(areas.tied_pair_fraction))
 
     def partial_roc_auc(
         self,
@@ -262,12 +266,13 @@ class Evaluation:
             symptoms = diagnosis.Symptoms(
                 self.n_pos,
                 self.n_neg,
+                effective=self._effective,
                 n_distinct=len(tally.tp),
                 dtype=tally.format.name,
                 prevalence=self._prevalence(),
                 auc=self._area(areas.roc_auc),
                 average_precision=self._area(areas.average_precision),
-                tied_pairs=self._area(tied_pair_fraction),
+                tied_pairs=self._area(areas.tied_pair_fraction),
                 bins=calibration.bins(tally, 10) if 0 <= lowest <= highest <= 1 else None,
             )
         return diagnosis.findings(symptoms)

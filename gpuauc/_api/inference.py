@@ -21,7 +21,7 @@ MAX_RESAMPLES = 1_000_000
 ALTERNATIVES = ("two-sided", "greater", "less")
 
 _ROUNDING = 1e-13  # a spread this small, relative to the estimate, is rounding alone
-_ALMOST_1 = math.nextafter(1, 0)
+_LEAST_TAIL = 2**-53  # any less, and the other side would round to 1
 _NO_TPR = ONE_CLASS._replace(outcome="The TPR at a given FPR is undefined, so it is NaN")
 
 
@@ -124,7 +124,7 @@ def interval_of(plan: Plan, rows: Tally | Sample) -> Interval:
         return Interval(estimate, math.nan, math.nan, math.nan)
     error, quantile = _distribution(plan, rows, estimate, scale=estimate)
     tail = (1 - plan.confidence_level) / 2
-    low, high = max(quantile(tail), 0.0), min(quantile(1 - tail), 1.0)
+    low, high = _bounds(quantile, tail, least=0.0)
     _warn_if_no_width(low, high)
     return Interval(estimate, low, high, error)
 
@@ -143,15 +143,22 @@ def comparison_of(plan: Plan, sample: Sample, alternative: str) -> Comparison:
     error, quantile = _distribution(plan, sample, difference, scale)
 
     tail = (1 - plan.confidence_level) / (2 if alternative == "two-sided" else 1)
-    low = -1.0 if alternative == "less" else max(quantile(tail), -1.0)
-    high = 1.0 if alternative == "greater" else min(quantile(1 - tail), 1.0)
-    _warn_if_no_width(quantile(tail), quantile(1 - tail))
+    low, high = _bounds(quantile, tail, least=-1.0)
+    _warn_if_no_width(*_bounds(quantile, (1 - plan.confidence_level) / 2, least=-1.0))
+    low, high = -1.0 if alternative == "less" else low, 1.0 if alternative == "greater" else high
     if not (error or difference):
         return Comparison(a, b, 0.0, low, high, 0.0, 0.0, 1.0)
     statistic = difference / error if error else math.copysign(math.inf, difference)
     above, below = (math.erfc(z / math.sqrt(2)) / 2 for z in (statistic, -statistic))
     pvalue = {"two-sided": 2 * min(above, below), "greater": above, "less": below}[alternative]
     return Comparison(a, b, difference, low, high, error, statistic, pvalue)
+
+
+def _bounds(quantile: Callable[[float], float], tail: float, least: float) -> tuple[float, float]:
+    """The quantiles that leave ``tail`` on each side, cut to the values that are possible."""
+    tail = min(max(tail, _LEAST_TAIL), 1 - _LEAST_TAIL)
+    low, high = np.clip([quantile(tail), quantile(1 - tail)], least, 1.0).tolist()
+    return low, high
 
 
 def _can_vary(rows: Tally | Sample) -> bool:
@@ -179,7 +186,7 @@ def _distribution(
             else delong.variance_of_sample(rows, estimate)
         )
         error = math.sqrt(variance) if variance > noise**2 else 0.0
-        return error, lambda share: estimate + error * NormalDist().inv_cdf(min(share, _ALMOST_1))
+        return error, lambda share: estimate + error * NormalDist().inv_cdf(share)
 
     deviations = _replicates(plan, rows) - estimate
     if len(deviations) < 2:

@@ -14,6 +14,7 @@ from gpuauc._backends.formats import Array
 from gpuauc._backends.layout import KEYS_OF_16_BITS, suits_histogram
 
 _EXACT_IN_FLOAT64 = 1 << 53
+_SMALLEST_NORMAL = 2.0**-1022
 
 
 class Areas(NamedTuple):
@@ -115,6 +116,11 @@ def average_precision(tally: Tally, *, on_host: bool = False) -> Areas:
     return mean_height(tally, precision, on_host=on_host)
 
 
+def tied_pair_fraction(tally: Tally, *, on_host: bool = False) -> Areas:
+    """The share of positive-negative pairs that ROC AUC counts as one half."""
+    return mean_height(tally, _share_of_negatives_tied, on_host=on_host)
+
+
 def partial_roc_auc(
     tally: Tally,
     *,
@@ -125,14 +131,15 @@ def partial_roc_auc(
     on_host: bool = False,
 ) -> Areas:
     """The area over a range of ``axis``, "fpr" or "tpr"; McClish's scale puts chance at 1/2."""
-    width, middle = high - low, (low + high) / 2
+    width = high - low
     if axis == "fpr":
         share, pos, neg = mean_height(tally, _share_of_fpr_range, low, high, on_host=on_host)
-        chance = middle
+        missed, twice_missed_by_chance = 1 - share, (1 - low) + (1 - high)
     else:
-        area, pos, neg = mean_height(tally, _area_in_tpr_range, low, high, on_host=on_host)
-        share, chance = (area / width).clip(max=1.0), 1 - middle
-    return Areas(1 - (1 - share) / (1 - chance) / 2 if standardize else share * width, pos, neg)
+        area, pos, neg = mean_height(tally, _fpr_in_tpr_range, low, high, on_host=on_host)
+        missed, twice_missed_by_chance = (area / width).clip(max=1.0), low + high
+        share = 1 - missed
+    return Areas(1 - missed / twice_missed_by_chance if standardize else share * width, pos, neg)
 
 
 def roc_auc_up_to(max_fpr: float | None) -> Metric:
@@ -163,6 +170,10 @@ def share_of_negatives_below(at: Standing) -> Array:
     return _twice_negatives_below(at) / (2 * at.neg_total)
 
 
+def _share_of_negatives_tied(at: Standing) -> Array:
+    return (at.fp - at.fp_above) / at.neg_total
+
+
 def _share_of_fpr_range(at: Standing, low: float, high: float) -> Array:
     """How much of the range lies right of the positive, which a tie spreads from start to stop."""
     start, stop = at.fp_above / at.neg_total, at.fp / at.neg_total
@@ -173,14 +184,13 @@ def _share_of_fpr_range(at: Standing, low: float, high: float) -> Array:
     return np.where(stop > start, np.minimum(spread, 1), share + 0 * start)  # NaN if no negatives
 
 
-def _area_in_tpr_range(at: Standing, low: float, high: float) -> Array:
-    """The part of the positive's tie that is in the range, times 1 - FPR at that part's middle."""
-    first, last = (
-        _clip((bound * at.pos_total - at.tp_above) / (at.tp - at.tp_above), 0, 1)
-        for bound in (low, high)
-    )
-    fp = at.fp_above + (at.fp - at.fp_above) * (first + last) / 2
-    return (last - first) * (1 - fp / at.neg_total)
+def _fpr_in_tpr_range(at: Standing, low: float, high: float) -> Array:
+    """The part of the positive's tie that is in the range, times the FPR at that part's middle."""
+    start, stop = at.tp_above / at.pos_total, at.tp / at.pos_total
+    rise = np.maximum(stop - start, _SMALLEST_NORMAL)  # a very light tie may not move the TPR
+    first, last = (_clip((bound - start) / rise, 0, 1) for bound in (low, high))
+    left, right = at.fp_above / at.neg_total, at.fp / at.neg_total
+    return (last - first) * (left + (right - left) * (first + last) / 2)
 
 
 def _clip(value: Array, low: float, high: float) -> Array:

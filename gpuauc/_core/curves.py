@@ -75,23 +75,33 @@ def confusion_matrices(tally: Tally) -> list[Array]:
     return _tabulate(tally, columns)
 
 
-def trapezoid(backend: Backend, *axes: tuple[Array, ScoreFormat]) -> float | None:
-    """The area under points given as stored x and y; None unless x runs one way."""
+def trapezoid(
+    backend: Backend, x: tuple[Array, ScoreFormat], y: tuple[Array, ScoreFormat]
+) -> float | None:
+    """The area under points given as stored; None unless x runs one way."""
+
+    def floats(values: Array, format: ScoreFormat) -> Array:
+        return values if format is FLOAT64 else backend.widen(values, format)
+
+    def steps_of(values: Array, format: ScoreFormat) -> Array:
+        if format.infinity is None and format.bits == 64:  # float64 would round timestamps
+            high, low = (
+                (values >> 32).astype(np.float64),
+                (values & 0xFFFFFFFF).astype(np.float64),
+            )
+            return (high[1:] - high[:-1]) * 2.0**32 + (low[1:] - low[:-1])
+        values = floats(values, format)
+        return values[1:] - values[:-1]
 
     def measure(span: slice) -> tuple[float, bool, bool]:
-        x, y = (
-            values[span.start : span.stop + 1]
-            if format is FLOAT64
-            else backend.widen(values[span.start : span.stop + 1], format)
-            for values, format in axes
-        )
-        steps = x[1:] - x[:-1]
+        points = slice(span.start, span.stop + 1)
+        steps, heights = steps_of(x[0][points], x[1]), floats(y[0][points], y[1])
         falls = bool((steps < 0).any())
         rises = not (steps <= 0).all()
-        steps *= y[1:] + y[:-1]
+        steps *= heights[1:] + heights[:-1]
         return float(steps.sum()), falls, rises
 
-    blocks = spans(len(axes[0][0]) - 1, backend.block_size)
+    blocks = spans(len(x[0]) - 1, backend.block_size)
     sums, falls, rises = zip(*backend.map(measure, blocks), strict=True)
     return None if any(falls) and any(rises) else sum(sums) / (-2 if any(falls) else 2)
 

@@ -15,7 +15,7 @@ import numpy as np
 from gpuauc._backends.data import Standing, Tally
 from gpuauc._backends.formats import Array
 from gpuauc._backends.layout import spans
-from gpuauc._core.areas import Areas, mean_height, share_of_negatives_below
+from gpuauc._core.areas import mean_height, share_of_negatives_below
 from gpuauc._core.curves import totals
 from gpuauc._core.sample import Sample
 
@@ -70,15 +70,6 @@ def variance_of_sample(sample: Sample, estimate: float) -> float:
     factors = (*corrections, 2 * sample.n_clusters / (sample.n_clusters - 1))
     terms = factors[0] * neg**2 + factors[1] * pos**2 + factors[2] * neg * pos
     return max(float(terms.sum()), 0.0)
-
-
-def tied_pair_fraction(tally: Tally, *, on_host: bool = False) -> Areas:
-    """The share of pairs that a placement counts as one half."""
-    return mean_height(tally, _share_of_negatives_tied, on_host=on_host)
-
-
-def _share_of_negatives_tied(at: Standing) -> Array:
-    return (at.fp - at.fp_above) / at.neg_total
 
 
 def _squared_deviation(at: Standing, mean: float) -> Array:

@@ -90,6 +90,9 @@ def test_det_curve_refuses_one_class(device):
         ([0, 0, 2, 3], [0, 1, 1, 3], 4),
         ([1, 1], [0, 5], 0),
         (np.uint8([200, 100, 0]), np.uint8([200, 200, 200]), 40_000),
+        ([2**60 - 1, 2**60 + 2], [1, 1], 3),
+        ([-(2**63), 2**63 - 1], [1, 1], 2.0**64),
+        (np.uint64([2**64 - 1, 2**64 - 4]), [1, 1], 3),
     ],
 )
 def test_auc_is_the_trapezoidal_rule(x, y, area, to_device):

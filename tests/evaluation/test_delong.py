@@ -192,3 +192,13 @@ def test_bad_input(device):
 def test_bad_options(options, mentions):
     with refuses(*mentions):
         gpuauc.compare(Y, A, B, **options)
+
+
+@pytest.mark.parametrize("level", [1e-20, 0.01, 0.5, 1 - 2**-53])
+@pytest.mark.parametrize("alternative", ["two-sided", "greater", "less"])
+@pytest.mark.filterwarnings("ignore:The interval has zero width")
+def test_an_interval_is_ordered_and_possible_at_any_level(level, alternative, device):
+    options = {"alternative": alternative, "confidence_level": level, "device": device}
+    for a, b in (A, -A), (-A, A):
+        result = gpuauc.compare(Y, a, b, **options)
+        assert -1 <= result.low <= result.high <= 1

@@ -76,3 +76,26 @@ def test_entropy_runs_the_other_way(device):
     assert finding.code == "inverted"
     assert f"{negated.roc_auc():.4f}" in finding.message
     assert not negated.diagnose()
+
+
+@pytest.mark.usefixtures("any_block_size")
+def test_uneven_weights_count_as_fewer_rows(device):
+    labels, scores = np.arange(400) % 2, np.arange(400.0)
+    weights = np.where((scores < 10) & (labels == 1), 20.0, 1.0)  # ten low positives weigh half
+    repeated = (np.repeat(array, weights.astype(int)) for array in (labels, scores))
+    assert gpuauc.evaluate(*repeated, device=device).diagnose()[0].code == "inverted"
+
+    weights = np.where(scores == 1, 200.0, 1.0)  # the same AUC, but from one low positive
+    for scale in 1, 1e-300, 1e300:
+        evaluation = gpuauc.evaluate(labels, scores, sample_weight=weights * scale, device=device)
+        (finding,) = evaluation.diagnose()
+        assert evaluation.roc_auc() < 0.3
+        assert finding.code == "few_samples"
+        assert "worth 4 and 200" in finding.message
+
+
+def test_equal_weights_change_no_finding(device):
+    for (labels, scores), codes in CASES.values():
+        weights = np.full(len(labels), 0.1)
+        findings = gpuauc.evaluate(labels, scores, sample_weight=weights, device=device).diagnose()
+        assert [finding.code for finding in findings] == codes

@@ -186,3 +186,24 @@ def test_bad_input_and_options(device):
             evaluation.calibration_curve(n_bins)
     with refuses("max_points", 2):
         evaluation.roc_curve(max_points=1)
+
+
+@pytest.mark.parametrize("weight", [5e-324, 1e-320, 2e307])
+def test_the_scale_of_the_weights_changes_nothing(weight, device):
+    evaluation = gpuauc.evaluate(Y, [0.1, 0.4, 0.6, 0.9], sample_weight=[weight] * 4, device=device)
+    assert_close(evaluation.brier_score(), 0.185)
+    assert_close(evaluation.calibration_curve(2), [[0.5, 0.5], [0.25, 0.75]])
+    assert_close(evaluation.partial_roc_auc(tpr=(0.2, 0.7)), 7 / 9)
+
+
+@pytest.mark.parametrize("width", [1e-9, 2**-53])
+def test_a_narrow_range_at_the_far_end_of_mcclishs_scale(width, device):
+    chance, fair = (gpuauc.evaluate(Y, scores, device=device) for scores in ([0] * 4, S))
+    assert_close(chance.partial_roc_auc(tpr=(0, width)), 0.5)
+    assert fair.partial_roc_auc(tpr=(0, width)) == fair.partial_roc_auc(fpr=(1 - width, 1)) == 1
+
+
+def test_a_tie_too_light_to_move_the_tpr(device):
+    weights = [1, 1e300, 1, 1e-300]
+    evaluation = gpuauc.evaluate(Y, S, sample_weight=weights, device=device)
+    assert_close(evaluation.partial_roc_auc(tpr=(0, 1)), 0.5)
