@@ -102,7 +102,7 @@ class _Area(Metric):
         """Update, and return this batch's own value."""
         if compiler := tracing_compiler():
             return cast(Tensor, compiler.disable(self.forward)(preds, target, sample_weight))
-        batch = self._empty_accumulator()
+        batch = self.accumulator._empty_twin()
         self._add(batch, preds, target, sample_weight)
         try:
             value = self._value(batch, over_ranks=self.dist_sync_on_step)
@@ -144,14 +144,10 @@ class _Area(Metric):
         """``.to()`` frees the old device. The rows follow the next batch that is on a GPU."""
         before, result = self.device, super()._apply(fn, *args, **kwargs)
         if self.device != before:
-            moved = self._empty_accumulator()
+            moved = self.accumulator._empty_twin()
             moved._intake.absorb(self.accumulator._intake.snapshot())
             self.accumulator = moved
         return result
-
-    def _empty_accumulator(self) -> Accumulator:
-        intake = self.accumulator._intake
-        return Accumulator(*intake.options, device=intake.device)
 
     def _add(
         self, rows: Accumulator, preds: Tensor, target: Tensor, weights: Tensor | None

@@ -46,6 +46,8 @@ class Accumulator:
         results are approximate: see `is_exact` and `roc_auc_bounds`.
     device : {"auto", "cpu", "cuda", "cuda:N"}
         Where the state lies. ``"auto"`` follows the first batch that is on a GPU.
+    labels : sequence of int or str, optional
+        For multi-class input with other labels than 0, 1, 2, ...: the class of each score column.
 
     Examples
     --------
@@ -68,8 +70,12 @@ class Accumulator:
         softmax: bool | None = None,
         max_bytes: int | None = None,
         device: str = "auto",
+        *,
+        labels: Any = None,
     ) -> None:
-        given = Options(num_classes, num_labels, pos_label, ignore_index, softmax, max_bytes)
+        given = Options(
+            num_classes, num_labels, pos_label, ignore_index, softmax, max_bytes, labels
+        )
         self._intake = Intake(read_options(given), device)
 
     # Rows in
@@ -172,7 +178,7 @@ class Accumulator:
     def load(cls, path: str | os.PathLike[str], *, device: str = "auto") -> Accumulator:
         """Read what `save` wrote, whichever device it was on."""
         snapshot = saved.read(path)
-        accumulator = cls(*snapshot.options, device=device)
+        accumulator = cls(**snapshot.options._asdict(), device=device)
         accumulator._intake.absorb(snapshot)
         return accumulator
 
@@ -188,8 +194,7 @@ class Accumulator:
         return self.__copy__()
 
     def __copy__(self) -> Accumulator:
-        copy = object.__new__(type(self))
-        copy._intake = Intake(self._intake.options, self._intake.device)
+        copy = self._empty_twin()
         copy._intake.absorb(self._intake.snapshot(), self._intake.origin)
         return copy
 
@@ -197,6 +202,11 @@ class Accumulator:
         options = {**self._intake.options._asdict(), "device": self._intake.device}
         given = (f"{name}={value!r}" for name, value in options.items() if value is not None)
         return f"Accumulator({', '.join(given)})"
+
+    def _empty_twin(self) -> Accumulator:
+        twin = object.__new__(type(self))
+        twin._intake = Intake(self._intake.options, self._intake.device)
+        return twin
 
     def _answer(self, question: Question) -> Any:
         contents = self._contents(question)

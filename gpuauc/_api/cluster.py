@@ -94,7 +94,7 @@ def answer(job: Job, accumulator: Accumulator, question: Question) -> Any:
 
 def gather(job: Job, accumulator: Accumulator) -> Accumulator:
     snapshot, _ = _meet(job, accumulator, None)
-    whole = Accumulator(*snapshot.options, device=accumulator._intake.device)
+    whole = accumulator._empty_twin()
     for source in range(job.size):  # one at a time, so that ``max_bytes`` bounds the memory
         arrays = job.broadcast_object(
             saved.encode(snapshot) if source == job.rank else None, source

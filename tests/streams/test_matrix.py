@@ -117,3 +117,20 @@ def test_only_ignored_rows(device, kind, labels):
     ):
         with refuses("empty"):
             result()
+
+
+@pytest.mark.parametrize("names", [[1, 2, 3, 4], [7, -1, 100, 0], ["dog", "cat", "fox", "bat"]])
+def test_classes_with_other_labels_than_their_columns(device, tmp_path, names):
+    columns, logits = multiclass(300)
+    labels, kept = np.array(names)[columns], np.arange(300) % 7 > 0
+    labels[~kept] = ignored = "-" if isinstance(names[0], str) else -100
+    options = {"softmax": True, "device": device}
+    filled(labels, logits, labels=names, ignore_index=ignored, **options).save(tmp_path / "rows")
+    accumulator = gpuauc.Accumulator.load(tmp_path / "rows", device=device)
+    accumulator.update(labels, logits)
+    expected = gpuauc.roc_auc_score(
+        columns, logits, mask=kept, average=None, multi_class="ovr", **options
+    )
+    assert_close(accumulator.roc_auc(average=None), expected)
+    with pytest.raises(ValueError, match="labels="):
+        accumulator.merge(gpuauc.Accumulator(labels=names[::-1], **options))

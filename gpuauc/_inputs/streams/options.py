@@ -21,6 +21,7 @@ class Options(NamedTuple):
     ignore_index: Any = None
     softmax: bool | None = None
     max_bytes: int | None = None
+    labels: Any = None  # once read, a tuple; None if the classes are the column numbers
 
     @property
     def width(self) -> int | None:
@@ -45,17 +46,19 @@ class Snapshot:
 
 def read_options(given: Options) -> Options:
     check_choice("softmax", given.softmax, (None, True, False))
+    labels = None if given.labels is None else _class_labels(given.labels, given.num_classes)
     options = Options(
-        _whole_number("num_classes", given.num_classes, 2),
+        len(labels) if labels else _whole_number("num_classes", given.num_classes, 2),
         _whole_number("num_labels", given.num_labels, 1),
         None if given.pos_label is None else read_label("pos_label", given.pos_label),
         None if given.ignore_index is None else read_label("ignore_index", given.ignore_index),
         None if given.softmax is None else bool(given.softmax),
+        labels=None if labels == tuple(range(len(labels or ()))) else labels,
     )
     if options.num_classes and options.num_labels:
         raise ValueError(
-            "Pass num_classes for one class per row, or num_labels for an indicator matrix, "
-            "not both."
+            "Pass num_classes or labels for one class per row, or num_labels for an indicator "
+            "matrix, not both."
         )
     if options.softmax and not options.num_classes:
         raise ValueError(
@@ -73,6 +76,7 @@ def check_mergeable(ours: Options, theirs: Options, *, is_exact: bool) -> None:
     differences = {
         "num_classes": ours.num_classes != theirs.num_classes,
         "num_labels": ours.num_labels != theirs.num_labels,
+        "labels": ours.labels != theirs.labels,
         "pos_label": ours.positive != theirs.positive,
         "softmax": ours.num_classes and ours.softmax != theirs.softmax,
         "max_bytes": not is_exact and ours.max_bytes != theirs.max_bytes,
@@ -108,6 +112,20 @@ def align(batch: Batch, options: Options) -> None:
     if batch.labels.ndim != (1 if options.num_classes else 2):
         wanted = "one class per row" if options.num_classes else "one label per cell of y_score"
         raise ValueError(f"y_true has shape {batch.shape}, but {name} calls for {wanted}.")
+
+
+def _class_labels(given: Any, num_classes: Any) -> tuple[Any, ...]:
+    labels = [] if isinstance(given, str) else [read_label("labels", label) for label in given]
+    are_whole = all(isinstance(x, int | float) and x % 1 == 0 and abs(x) < 2**53 for x in labels)
+    are_alike = are_whole or all(isinstance(label, str) for label in labels)
+    if not (are_alike and len({*labels}) == len(labels) >= 2):
+        raise ValueError(
+            "labels must name the class of each score column, in order: two or more different "
+            f"integers, or strings. It is {given!r:.200}."
+        )
+    if num_classes not in (None, len(labels)):
+        raise ValueError(f"labels has {len(labels)} classes, but num_classes={num_classes!r}.")
+    return tuple(map(int if are_whole else str, labels))
 
 
 def _whole_number(name: str, value: Any, least: int) -> int | None:

@@ -140,7 +140,8 @@ def _require_numbers(scores: Array, format: ScoreFormat) -> None:
 
 def _snapshot(fields: _Fields) -> Snapshot:
     _require(fields.count("n_arrays") == len(fields.arrays), "n_arrays")
-    options = read_options(Options(*map(fields.value, Options._fields)))
+    scalars = {name: fields.value(name) for name in Options._fields if name != "labels"}
+    options = read_options(Options(**scalars, labels=fields.arrays.get("labels")))
     contents: BinaryState | MatrixState | None = None
     if "dtype" in fields:
         format = score_format(fields.value("dtype"))

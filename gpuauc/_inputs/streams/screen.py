@@ -17,6 +17,7 @@ from gpuauc._inputs.batch import Batch
 from gpuauc._inputs.binary import distinct_labels
 from gpuauc._inputs.classes import SUM_TOLERANCE
 from gpuauc._inputs.faults import PADDING_LABEL, are_classes, find_fault, listing, located
+from gpuauc._inputs.streams.classes import ClassColumns, as_integers
 from gpuauc._inputs.streams.options import Options
 
 _INT64 = np.iinfo(np.int64)
@@ -36,6 +37,7 @@ class Screen:
         self.n_not_summing = 0
         self.fault: str | None = None
         self._ledger: Array | None = None
+        self._columns = ClassColumns(options.labels, options.num_classes or 0)
 
     def codes(self, backend: Backend) -> LabelCodes | None:
         """The labels for a collector, if they are all plain integers."""
@@ -73,15 +75,9 @@ class Screen:
 
     def classes(self, batch: Batch) -> Array:
         """For multi-class input: each row's column as int32, and -1 for a dropped row."""
-        backend, width = batch.backend, batch.scores.shape[1]
-        if batch.names is not None:
-            not_numbers = ValueError(
-                f"y_true holds {listing(batch.names.tolist())}, but an accumulator's classes are "
-                f"its column numbers, 0 to {width - 1}. Encode the labels first."
-            )
-            raise find_fault(batch, not_numbers)
-        columns, is_whole = _as_integers(batch.labels)
-        roles = _roles_given(batch, is_whole & (columns >= 0) & (columns < width))
+        backend = batch.backend
+        columns, is_class = self._columns.find(batch)
+        roles = _roles_given(batch, is_class)
         is_kept, sums = roles == POSITIVE, backend.row_sums(batch.scores, batch.format)
         found = {
             Finding.STRAY_LABELS: roles == NEGATIVE,
@@ -92,7 +88,7 @@ class Screen:
             if self.options.softmax:
                 found[Finding.ROWS_WITHOUT_SOFTMAX] = _has_no_softmax(batch) & is_kept
         if backend.xp is np and any(rows.any() for rows in found.values()):
-            raise find_fault(batch, _class_error(batch, found))
+            raise find_fault(batch, _class_error(batch, found, self.options))
         is_sound = is_kept  # no later step may trip over a bad row before the ledger is read
         for finding in found.keys() & {Finding.NAN_SCORES, Finding.ROWS_WITHOUT_SOFTMAX}:
             is_sound = is_sound & ~found[finding]
@@ -145,7 +141,7 @@ class Screen:
 
     def _roles_checked_later(self, batch: Batch) -> Array:
         backend, xp = batch.backend, batch.backend.xp
-        labels, is_whole = _as_integers(batch.labels)
+        labels, is_whole = as_integers(batch.labels)
         roles = _roles_given(batch, is_whole & (labels == int(self.options.positive)))
         is_negative = roles == NEGATIVE
         found = {
@@ -184,7 +180,7 @@ def _ledger_faults(ledger: list[int], options: Options) -> Iterator[str]:
             f"{unit}. Weights must be finite and non-negative."
         )
     if (count := ledger[Finding.STRAY_LABELS]) and options.num_classes:
-        yield f"y_true is not in 0 to {options.num_classes - 1} in {count} rows. {_PADDING_HINT}"
+        yield _stray_classes(options, f"{count} rows")
     elif count:
         yield (
             f"y_true is NaN, fractional or infinite in {count} {unit}. "
@@ -199,13 +195,18 @@ def _ledger_faults(ledger: list[int], options: Options) -> Iterator[str]:
         yield f"y_score has {count} rows with no softmax: {_NO_SOFTMAX}"
 
 
-def _class_error(batch: Batch, found: dict[Finding, Array]) -> ValueError | None:
+def _stray_classes(options: Options, where: str) -> str:
+    known = listing(options.labels) if options.labels else f"0 to {(options.width or 0) - 1}"
+    return (
+        f"y_true is not one of {known} in {where}. Name the class of each score column with "
+        f"labels=, fix those rows, or drop them with mask=. {_PADDING_HINT}"
+    )
+
+
+def _class_error(batch: Batch, found: dict[Finding, Array], options: Options) -> ValueError | None:
     if (is_stray := found[Finding.STRAY_LABELS]).any():
-        return ValueError(
-            f"y_true is not in 0 to {batch.scores.shape[1] - 1} in "
-            f"{located(is_stray, batch.labels)}. Classes are column numbers: fix those labels, or "
-            "drop them with ignore_index= or mask=."
-        )
+        given = batch.labels if batch.names is None else np.r_[batch.names, [None]][batch.labels]
+        return ValueError(_stray_classes(options, located(is_stray, given)))
     if (rows := found.get(Finding.ROWS_WITHOUT_SOFTMAX)) is not None:
         return ValueError(f"y_score has no softmax in {located(rows)}: {_NO_SOFTMAX}")
     return None
@@ -217,13 +218,6 @@ def _roles_given(batch: Batch, is_positive: Array) -> Array:
         is_kept = batch.kept().view(np.uint8)
         keep = is_kept if keep is None else is_kept * keep
     return replace(batch, labels=is_positive, ignore_index=None, keep=keep).roles(1, 0)
-
-
-def _as_integers(labels: Array) -> tuple[Array, Array]:
-    """The labels as int64, and where that is their value."""
-    with np.errstate(invalid="ignore"):
-        integers = labels.astype(np.int64, copy=False)
-    return integers, integers == labels
 
 
 def _is_small_integer(label: Any) -> bool:
