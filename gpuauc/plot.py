@@ -39,6 +39,7 @@ def roc(evaluations: Evaluations, ax: Axes | None = None, *, log_fpr: bool = Fal
         Where to draw. By default, on a new figure.
     log_fpr : bool, default False
         Use a logarithmic axis that reaches down to the lowest false positive rate above zero.
+        An Axes that is logarithmic stays so.
 
     Returns
     -------
@@ -52,7 +53,8 @@ def roc(evaluations: Evaluations, ax: Axes | None = None, *, log_fpr: bool = Fal
     'model (AUC 0.7500)'
     """
     ax = _prepare(ax, "False positive rate", "True positive rate")
-    lowest = min(ax.get_xlim()[0], 0.1) if ax.get_xscale() == "log" else 0.1
+    was_log = ax.get_xscale() == "log"
+    log_fpr, lowest = log_fpr or was_log, min(ax.get_xlim()[0], 0.1) if was_log else 0.1
     for name, evaluation in _named(evaluations):
         fpr, tpr = _on_host(evaluation.roc_curve(max_points=_MAX_POINTS))
         lowest = fpr.min(where=fpr > 0, initial=lowest)
@@ -113,7 +115,8 @@ def det(evaluations: Evaluations, ax: Axes | None = None) -> Axes:
         fpr, tpr = _on_host(evaluation.roc_curve(max_points=_MAX_POINTS))
         lowest = max(fpr.min(where=fpr > 0, initial=lowest), min(_DET_TICKS))
         fpr, tpr = _subdivide(fpr, tpr)
-        ax.plot(fpr, 1 - tpr, label=_label(name, f"EER {evaluation.eer().rate:.4f}"))
+        known = np.isfinite(fpr + tpr)  # with one class, nowhere
+        ax.plot(fpr[known], 1 - tpr[known], label=_label(name, f"EER {evaluation.eer().rate:.4f}"))
     _reference(ax, [1e-9, 1 - 1e-9], [1 - 1e-9, 1e-9], "Chance")
     normal = NormalDist()
     deviate = np.vectorize(lambda p: normal.inv_cdf(min(max(p, 1e-12), 1 - 1e-12)), otypes=[float])

@@ -83,3 +83,18 @@ def test_names_are_drawn_as_text(ax):
 def test_only_evaluations_are_drawn(wrong, ax):
     with pytest.raises(TypeError, match="evaluate"):
         plot.roc(wrong, ax)
+
+
+def test_a_second_call_keeps_a_logarithmic_axis():
+    ax = plot.roc(gpuauc.evaluate([0, 1, 0, 1], [1, 2, 3, 4]), log_fpr=True)
+    plot.roc(gpuauc.evaluate([0, 1, 0, 1], [1, 3, 2, 4]), ax)
+    (chance,) = (line for line in ax.get_lines() if line.get_label() == "Chance")
+    assert (ax.get_xscale(), chance.get_xdata().min()) == ("log", ax.get_xlim()[0])
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_det_of_one_class_is_empty(label):
+    with pytest.warns(gpuauc.UndefinedMetricWarning):
+        ax = plot.det(gpuauc.evaluate([label] * 2, [1, 2]))
+    ax.figure.canvas.draw()
+    assert len(ax.get_lines()[0].get_xdata()) == 0
