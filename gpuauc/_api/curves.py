@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from gpuauc._api.training import untraced
 from gpuauc._api.warnings import warn
 from gpuauc._backends.data import Tally
 from gpuauc._backends.formats import Array
@@ -17,6 +18,7 @@ from gpuauc._inputs.options import check_choice
 from gpuauc._inputs.points import read_points
 
 
+@untraced
 def roc_curve(
     y_true: Any,
     y_score: Any,
@@ -58,6 +60,7 @@ def roc_curve(
     return _curve(batch, pos_label, lambda tally: roc_of(tally, drop_intermediate))
 
 
+@untraced
 def precision_recall_curve(
     y_true: Any,
     y_score: Any,
@@ -87,6 +90,7 @@ def precision_recall_curve(
     return _curve(batch, pos_label, lambda tally: precision_recall_of(tally, drop_intermediate))
 
 
+@untraced
 def det_curve(
     y_true: Any,
     y_score: Any,
@@ -116,6 +120,7 @@ def det_curve(
     return _curve(batch, pos_label, lambda tally: det_of(tally, drop_intermediate))
 
 
+@untraced
 def confusion_matrix_at_thresholds(
     y_true: Any,
     y_score: Any,
@@ -144,6 +149,7 @@ def confusion_matrix_at_thresholds(
     return _curve(batch, pos_label, curves.confusion_matrices)
 
 
+@untraced
 def auc(x: Any, y: Any, *, device: str = "auto") -> float:
     """The area under any curve, by the trapezoidal rule.
 

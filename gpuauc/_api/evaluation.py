@@ -12,6 +12,7 @@ from gpuauc._api.averaging import NO_POSITIVES, ONE_CLASS
 from gpuauc._api.curves import det_of, precision_recall_of, roc_of
 from gpuauc._api.inference import Interval, interval_of, make_plan
 from gpuauc._api.operating import EqualErrorRate, OperatingPoint
+from gpuauc._api.training import untraced, untraced_methods
 from gpuauc._backends.cpu import CPU
 from gpuauc._backends.data import Rows, Tally
 from gpuauc._backends.select import HOST, Origin
@@ -30,6 +31,7 @@ MAX_BINS = 10_000
 _NO_PAIRS = ONE_CLASS._replace(outcome="There are no pairs, so their tied fraction is NaN")
 
 
+@untraced
 def evaluate(
     y_true: Any,
     y_score: Any,
@@ -80,6 +82,7 @@ def evaluate(
         return with_rows(batch, rank, pos_label)
 
 
+@untraced_methods
 class Evaluation:
     """Ranked binary rows, from `evaluate` or `Accumulator.evaluate`. No question sorts again.
 

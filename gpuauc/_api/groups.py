@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gpuauc._api.averaging import weighted_mean
+from gpuauc._api.training import untraced
 from gpuauc._api.warnings import warn
 from gpuauc._backends.data import NEGATIVE, POSITIVE, Rows
 from gpuauc._backends.select import select_backend
@@ -45,6 +46,7 @@ class GroupedScores(NamedTuple):
         """The number of groups whose value is NaN."""
         return int((self.values != self.values).sum())
 
+    @untraced
     def mean(self, weight: Literal["uniform", "rows", "positives", "pairs"] = "uniform") -> float:
         """The mean over the defined groups: alike, or by their rows, positives or pairs."""
         check_choice("weight", weight, ("uniform", "rows", "positives", "pairs"))
@@ -68,6 +70,7 @@ class GroupedScores(NamedTuple):
         return math.nan
 
 
+@untraced
 def grouped_roc_auc(
     y_true: Any,
     y_score: Any,
@@ -110,6 +113,7 @@ def grouped_roc_auc(
     return _grouped(batch, groups, areas.roc_auc_up_to(max_fpr), pos_label)
 
 
+@untraced
 def grouped_average_precision(
     y_true: Any,
     y_score: Any,

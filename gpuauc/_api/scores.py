@@ -15,6 +15,7 @@ from gpuauc._api.averaging import (
     score_matrix,
     score_pairs,
 )
+from gpuauc._api.training import untraced
 from gpuauc._core import areas
 from gpuauc._core.columns import Matrix
 from gpuauc._inputs.batch import Batch, read_batch
@@ -27,6 +28,7 @@ from gpuauc._inputs.tasks import align_for_task
 Average = Literal["macro", "weighted", "micro", "samples"] | None
 
 
+@untraced
 def roc_auc_score(
     y_true: Any,
     y_score: Any,
@@ -117,6 +119,7 @@ def roc_auc_score(
         return _exported(batch, result)
 
 
+@untraced
 def average_precision_score(
     y_true: Any,
     y_score: Any,

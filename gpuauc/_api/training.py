@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 
 def is_one_of_many_ranks() -> bool:
@@ -20,3 +26,39 @@ def tracing_compiler() -> Any:
     """
     torch = sys.modules.get("torch")
     return torch.compiler if torch and torch.compiler.is_dynamo_compiling() else None
+
+
+def untraced(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Make a public function run as written inside ``torch.compile``.
+
+    ``tracing_compiler`` is not enough: the compiler skips a call that is passed no tensor, yet
+    traces the calls that it makes.
+    """
+    disabled: Callable[Parameters, Result] | None = None
+
+    @functools.wraps(function)
+    def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        nonlocal disabled
+        if disabled is None:
+            disabled = _hidden_from_compiler(function)
+        return (disabled or function)(*args, **kwargs)
+
+    return call
+
+
+def untraced_methods(cls: type[Result]) -> type[Result]:
+    """The same for every public method of a class, and its ``repr``."""
+    for name, member in list(vars(cls).items()):
+        if inspect.isfunction(member) and (name == "__repr__" or not name.startswith("_")):
+            setattr(cls, name, untraced(member))
+    return cls
+
+
+def _hidden_from_compiler(function: Any) -> Any:
+    """None until the compiler is loaded, which takes seconds."""
+    is_loaded = "torch._dynamo" in sys.modules
+    return sys.modules["torch"].compiler.disable(function) if is_loaded else None
+
+
+# The mark that ``disable`` leaves. Tracing ``sys.modules`` fails where it holds a lazy module.
+vars(_hidden_from_compiler)["_torchdynamo_disable"] = True

@@ -12,12 +12,14 @@ from gpuauc._api.inference import (
     interval_of,
     make_plan,
 )
+from gpuauc._api.training import untraced
 from gpuauc._inputs.batch import read_batch
 from gpuauc._inputs.binary import LabelRule, binary_tally
 from gpuauc._inputs.options import check_choice
 from gpuauc._inputs.samples import read_rival, read_sample
 
 
+@untraced
 def confidence_interval(
     y_true: Any,
     y_score: Any,
@@ -85,6 +87,7 @@ def confidence_interval(
         return interval_of(plan, read_sample(batch, None, clusters, pos_label))
 
 
+@untraced
 def compare(
     y_true: Any,
     score_a: Any,
