@@ -98,6 +98,8 @@ class Csv:
             max_line_size=2**24 if self.is_copy else 2**21,  # a high limit slows every read
             hive_partitioning=False,
         )
+        if self.quote and self.separator == "\t":
+            relation = relation.filter(no_swallowed_rows(len(self.header)))
         leading = range(min(len(self.header), BLANK_CELLS))
         # Spreadsheets leave rows of bare separators, and `cat` of shards repeats the header.
         cells = ", ".join(f"c{position}" for position in sorted({*self.positions, *leading}))
@@ -133,3 +135,20 @@ class Csv:
     @property
     def compression(self) -> str:
         return self.file.compression or "none"
+
+
+def no_swallowed_rows(width: int) -> str:
+    """A filter that fails on a quoted cell made of whole lines, tabs and all.
+
+    TSV is often written unquoted. Text that opens a quote, and text further down that closes one,
+    would then be read as one cell, and the rows between them lost.
+    """
+    cells = (f"c{column}" for column in range(width))
+    tests = " OR ".join(
+        f"(contains({cell}, chr(10)) AND len(split({cell}, chr(9))) >= {width})" for cell in cells
+    )
+    message = (
+        "a quoted cell holds whole lines of the table. If the file does not quote its cells, "
+        "pass --no-quotes; if it does, save it as CSV or Parquet"
+    )
+    return f"CASE WHEN {tests} THEN error('{message}') ELSE true END"

@@ -81,6 +81,11 @@ def test_csv_variants(report, content):
         ("y;s\n0,0;,1\n1,0;,2\n0,0;,3\n1,0;,4\n0,0;,05\n", "--decimal-comma", ["--decimal-comma"]),
         (CSV.replace(",", " "), "--separator", ["--separator", " "]),
         (CSV.replace("a,", '"a" b,'), "--no-quotes", ["--no-quotes"]),
+        (
+            CSV.replace("a,", '"a,').replace("c,", 'c",').replace(",", "\t"),
+            "--no-quotes",
+            ["--no-quotes"],
+        ),
         (CSV.encode("utf-16"), "--encoding", ["--encoding", "utf-16"]),
         (CSV.replace("a,", "é,").encode("cp1252"), "--encoding", ["--encoding", "cp1252"]),
         (relabel("ham", "spam"), "--pos-label", ["--pos-label", "spam"]),
