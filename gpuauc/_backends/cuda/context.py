@@ -65,13 +65,6 @@ class DeviceContext:
         undo.append(lambda: using.__exit__(None, None, None))
 
 
-def external_stream(handle: int) -> Any:
-    """Another library's stream as CuPy's."""
-    if not handle:
-        return cupy.cuda.Stream.null
-    return cupy.cuda.Stream.from_external(_StreamHandle(handle))
-
-
 def out_of_memory(size: int) -> MemoryError:
     return MemoryError(f"Out of memory allocating {size:,} bytes")
 
