@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from torchmetrics import Metric
 from gpuauc import distributed
 from gpuauc._api.accumulator import Accumulator, Keeping
 from gpuauc._api.questions import Question
-from gpuauc._api.training import is_one_of_many_ranks, tracing_compiler
+from gpuauc._api.training import is_one_of_many_ranks, untraced
 from gpuauc._api.warnings import warn
 from gpuauc._inputs.options import check_choice
 from gpuauc._inputs.streams.results import NoRowsError
@@ -98,10 +98,9 @@ class _Area(Metric):
         """Copy a batch in. ``sample_weight`` has one value for each row, or for each target."""
         self._add(self.accumulator, preds, target, sample_weight)
 
+    @untraced
     def forward(self, preds: Tensor, target: Tensor, sample_weight: Tensor | None = None) -> Tensor:
         """Update, and return this batch's own value."""
-        if compiler := tracing_compiler():
-            return cast(Tensor, compiler.disable(self.forward)(preds, target, sample_weight))
         batch = self.accumulator._empty_twin()
         self._add(batch, preds, target, sample_weight)
         try:
@@ -114,10 +113,9 @@ class _Area(Metric):
         self._forward_cache = value  # type: ignore[assignment]
         return value
 
+    @untraced
     def compute(self) -> Tensor:
         """The value for all rows since `reset`, and under DDP for those of all ranks."""
-        if compiler := tracing_compiler():
-            return cast(Tensor, compiler.disable(type(self).compute)(self))
         try:
             return self._value(self.accumulator, over_ranks=self._is_synced)
         except BaseException:

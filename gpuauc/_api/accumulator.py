@@ -11,7 +11,7 @@ from gpuauc._api.evaluation import Evaluation
 from gpuauc._api.intake import Intake
 from gpuauc._api.questions import Question
 from gpuauc._api.scores import Average
-from gpuauc._api.training import tracing_compiler
+from gpuauc._api.training import untraced_methods
 from gpuauc._core.streams.matrix import MatrixState
 from gpuauc._core.streams.state import BinaryState
 from gpuauc._inputs.libraries import export
@@ -22,6 +22,7 @@ from gpuauc._inputs.streams.results import NoRowsError, ranking, read_column
 Keeping: TypeAlias = Literal["keep", "skip"]
 
 
+@untraced_methods
 class Accumulator:
     """Collect batches, and get exactly what the functions give for all their rows at once.
 
@@ -90,9 +91,7 @@ class Accumulator:
         in a ``torch.distributed`` job of several ranks, so that they can all raise together.
         """
         intake = self._intake
-        if compiler := tracing_compiler():
-            compiler.disable(self.update)(y_true, y_score, sample_weight=sample_weight, mask=mask)
-        elif sample_weight is not None or mask is not None or not intake.shortcut(y_true, y_score):
+        if sample_weight is not None or mask is not None or not intake.shortcut(y_true, y_score):
             try:
                 intake.add(y_true, y_score, sample_weight, mask)
             except (ValueError, TypeError) as error:

@@ -19,20 +19,11 @@ def is_one_of_many_ranks() -> bool:
     )
 
 
-def tracing_compiler() -> Any:
-    """``torch.compiler`` while it traces the caller, which must then ``disable`` it.
-
-    It would rewrite our NumPy calls as PyTorch's, which has no arithmetic on unsigned keys.
-    """
-    torch = sys.modules.get("torch")
-    return torch.compiler if torch and torch.compiler.is_dynamo_compiling() else None
-
-
 def untraced(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Make a public function run as written inside ``torch.compile``.
 
-    ``tracing_compiler`` is not enough: the compiler skips a call that is passed no tensor, yet
-    traces the calls that it makes.
+    It would rewrite our NumPy calls as PyTorch's, which has no arithmetic on unsigned keys. Asking
+    ``is_dynamo_compiling`` is not enough: a call with no tensor is skipped, but not its callees.
     """
     disabled: Callable[Parameters, Result] | None = None
 
