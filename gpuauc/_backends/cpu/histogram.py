@@ -12,7 +12,7 @@ from gpuauc._backends.cpu.rowwise import keys
 from gpuauc._backends.cpu.threads import thread_map
 from gpuauc._backends.data import DROPPED, SUSPECT, Rows, SuspectRowsError, Tally
 from gpuauc._backends.formats import Array, ScoreFormat
-from gpuauc._backends.layout import KEYS_OF_16_BITS, spans
+from gpuauc._backends.layout import spans
 
 if TYPE_CHECKING:
     from gpuauc._backends.protocol import Backend
@@ -27,12 +27,11 @@ def add_to_histogram(rows: Rows, counts: Array) -> None:
         codes <<= 16
         codes |= keys(rows.scores[span], rows.format)
         worst = roles.max()
-        found = np.bincount(codes)[: len(bins)] if len(codes) > KEYS_OF_16_BITS else None
+        if worst >= DROPPED:
+            codes = codes.compress(roles < DROPPED)
+        indices = codes.astype(np.intp)  # here, because counting holds the GIL
         with lock:
-            if found is None:
-                np.add.at(bins, codes[roles < DROPPED] if worst >= DROPPED else codes, 1)
-            else:
-                bins[: len(found)] += found
+            np.add.at(bins, indices, 1)
             if worst >= SUSPECT:
                 bins[0] |= np.iinfo(np.int64).min
 

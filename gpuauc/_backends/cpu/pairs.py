@@ -6,11 +6,13 @@ import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.rowwise import kept_indices, keys
-from gpuauc._backends.cpu.sorting import Block, Packing, sorted_blocks
+from gpuauc._backends.cpu.sorting import Block, Packing, sorted_blocks, sorted_runs
 from gpuauc._backends.cpu.threads import thread_map
 from gpuauc._backends.data import NEGATIVE, POSITIVE, PairCount, Rows, SuspectRowsError
 from gpuauc._backends.formats import Array
 from gpuauc._backends.layout import whole_row_layout
+
+_SAMPLE = 1 << 13
 
 
 def count_pairs(rows: Rows) -> PairCount:
@@ -18,6 +20,8 @@ def count_pairs(rows: Rows) -> PairCount:
         return _count_by_search(rows)
     layout = whole_row_layout(rows)
     assert layout is not None
+    if _repeats_heavily(rows):
+        return _count_in_runs(rows, Packing(layout))
     blocks = sorted_blocks(rows, Packing(layout))
     position_sum = tied_pairs = pos = start = 0
     for block, (positions, tied, count) in zip(blocks, thread_map(_survey, blocks), strict=True):
@@ -25,6 +29,26 @@ def count_pairs(rows: Rows) -> PairCount:
         tied_pairs += tied
         pos += count
         start += len(block.words)
+    return PairCount.from_positions(position_sum, tied_pairs, pos, start)
+
+
+def _repeats_heavily(rows: Rows) -> bool:
+    """Whether a sample of the scores is at most a quarter distinct."""
+    if not 4 * tuning.CPU_BLOCK <= len(rows.scores) < 1 << 31:  # positions must square in int64
+        return False
+    sample = np.sort(keys(rows.scores[:: len(rows.scores) // _SAMPLE + 1], rows.format))
+    return bool(4 * np.count_nonzero(sample[1:] != sample[:-1]) < len(sample))
+
+
+def _count_in_runs(rows: Rows, packing: Packing) -> PairCount:
+    position_sum = tied_pairs = pos = start = 0
+    for words, counts in sorted_runs(rows, packing):
+        positives = counts * (words & 1).astype(bool)
+        twice_middles = 2 * (start + counts.cumsum()) - counts - 1
+        position_sum += int(positives @ twice_middles) // 2
+        tied_pairs += int((counts[1:] * counts[:-1]) @ ((words[1:] ^ words[:-1]) == 1))
+        pos += int(positives.sum())
+        start += int(counts.sum())
     return PairCount.from_positions(position_sum, tied_pairs, pos, start)
 
 

@@ -13,7 +13,7 @@ from gpuauc._backends.cpu.rowwise import kept_indices, keys, row_spans
 from gpuauc._backends.cpu.threads import thread_count, thread_map
 from gpuauc._backends.data import Rows
 from gpuauc._backends.formats import Array
-from gpuauc._backends.layout import Layout, segment_bits
+from gpuauc._backends.layout import Layout, segment_bits, spans
 
 
 class Packing(NamedTuple):
@@ -56,6 +56,41 @@ def sorted_blocks(rows: Rows, packing: Packing) -> list[Block]:
         for part, top_bit in ((front, 0), (back, rows.format.sign_bit))
         for words in _cut_between_ties(part, packing.layout.key_shift)
     ]
+
+
+def sorted_runs(rows: Rows, packing: Packing) -> list[tuple[Array, Array]]:
+    """For each part of a split, the distinct words in order and how often each occurs.
+
+    Where scores repeat a lot, sorting cache-sized pieces and merging their runs beats one sort.
+    """
+
+    def runs_of(span: slice) -> list[tuple[Array, Array]]:
+        words, goes_back = _words(rows, span, packing)
+        parts = [words, words[:0]]
+        if goes_back is not None and goes_back.any():
+            parts = [words.compress(~goes_back), words.compress(goes_back)]
+        runs = []
+        for part in parts:
+            part.sort()
+            starts = _run_starts(part)
+            runs.append((part[starts], np.diff(starts, append=len(part))))
+        return runs
+
+    def merged(pieces: tuple[tuple[Array, Array], ...]) -> tuple[Array, Array]:
+        words, counts = map(np.concatenate, zip(*pieces, strict=True))
+        order = words.argsort(kind="stable")
+        starts = _run_starts(words[order])
+        return words[order[starts]], np.add.reduceat(counts[order], starts)
+
+    size = min(8 * tuning.CPU_BLOCK, len(rows.scores) // (2 * thread_count()) + 1)
+    pieces = thread_map(runs_of, spans(len(rows.scores), size))
+    return list(map(merged, zip(*pieces, strict=True)))
+
+
+def _run_starts(words: Array) -> Array:
+    is_start = np.ones(len(words), bool)
+    np.not_equal(words[1:], words[:-1], out=is_start[1:])
+    return np.flatnonzero(is_start)
 
 
 def _pack(rows: Rows, packing: Packing) -> tuple[Array, Array]:
