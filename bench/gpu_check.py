@@ -48,9 +48,10 @@ def _steps(out, emulated):
     script = [sys.executable, "-m", "bench.sanitize"]
     sanitizer = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
     watch = [sanitizer, "--error-exitcode", "9", "--print-limit", "20", "--tool"]
-    # Libraries probe the driver with calls that may fail, and races inside CUB are not ours.
+    # Libraries probe the driver with calls that may fail, and races inside CUB or CuPy are not ours.
     memcheck = [*watch, "memcheck", "--report-api-errors", "no", *script]
-    racecheck = [*watch, "racecheck", "--kernel-name-exclude", "kns=3cub", *script]
+    not_ours = ["--kernel-name-exclude", "kns=3cub", "--kernel-name-exclude", "kns=cupy_"]
+    racecheck = [*watch, "racecheck", *not_ours, *script]
 
     results = out / ("emulated.json" if emulated else "cuda.json")
     bench = [sys.executable, "-m", "bench", "--device", "cuda", "--json", str(results)]
