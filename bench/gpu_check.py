@@ -48,7 +48,7 @@ def _steps(out, emulated):
     script = [sys.executable, "-m", "bench.sanitize"]
     sanitizer = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
     watch = [sanitizer, "--error-exitcode", "9", "--print-limit", "20", "--tool"]
-    # Libraries probe the driver with calls that may fail, and races inside CUB or CuPy are not ours.
+    # Libraries probe the driver with calls that may fail, and their races are not ours.
     memcheck = [*watch, "memcheck", "--report-api-errors", "no", *script]
     not_ours = ["--kernel-name-exclude", "kns=3cub", "--kernel-name-exclude", "kns=cupy_"]
     racecheck = [*watch, "racecheck", *not_ours, *script]
