@@ -72,14 +72,14 @@ def sorted_runs(rows: Rows, packing: Packing) -> list[tuple[Array, Array]]:
         runs = []
         for part in parts:
             part.sort()
-            starts = _run_starts(part)
+            starts = run_starts(part)
             runs.append((part[starts], np.diff(starts, append=len(part))))
         return runs
 
     def merged(pieces: tuple[tuple[Array, Array], ...]) -> tuple[Array, Array]:
         words, counts = map(np.concatenate, zip(*pieces, strict=True))
         order = words.argsort(kind="stable")
-        starts = _run_starts(words[order])
+        starts = run_starts(words[order])
         return words[order[starts]], np.add.reduceat(counts[order], starts)
 
     size = min(8 * tuning.CPU_BLOCK, len(rows.scores) // (2 * thread_count()) + 1)
@@ -87,7 +87,7 @@ def sorted_runs(rows: Rows, packing: Packing) -> list[tuple[Array, Array]]:
     return list(map(merged, zip(*pieces, strict=True)))
 
 
-def _run_starts(words: Array) -> Array:
+def run_starts(words: Array) -> Array:
     is_start = np.ones(len(words), bool)
     np.not_equal(words[1:], words[:-1], out=is_start[1:])
     return np.flatnonzero(is_start)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuauc._backends.cpu.rowwise import keys as keys_of
-from gpuauc._backends.cpu.sorting import Block, Packing, indexed_packing, sorted_blocks
+from gpuauc._backends.cpu.sorting import Block, Packing, indexed_packing, run_starts, sorted_blocks
 from gpuauc._backends.cpu.sums import running_sums
 from gpuauc._backends.cpu.threads import thread_map
 from gpuauc._backends.data import Rows, Tally
@@ -136,9 +136,7 @@ def _entries(rows: Rows, packing: Packing, block: Block, *, keys: bool) -> Entri
     starts, segments = np.zeros(1, np.int64), np.zeros(1, np.int64)
     if rows.segments is not None:
         segment_of_entry = ties >> layout.key_bits
-        is_first = np.ones(len(ties), bool)
-        np.not_equal(segment_of_entry[1:], segment_of_entry[:-1], out=is_first[1:])
-        starts = np.flatnonzero(is_first)
+        starts = run_starts(segment_of_entry)
         segments = segment_of_entry[starts].astype(np.int64)
 
     labels = (words >> layout.payload_bits) & 1 if layout.payload_bits else words & 1
