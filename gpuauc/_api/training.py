@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -25,15 +26,15 @@ def untraced(function: Callable[Parameters, Result]) -> Callable[Parameters, Res
     It would rewrite our NumPy calls as PyTorch's, which has no arithmetic on unsigned keys. Asking
     ``is_dynamo_compiling`` is not enough: a call with no tensor is skipped, but not its callees.
     """
-    disabled: Callable[Parameters, Result] | None = None
 
+    # The compiler traces this much, and its guards miss a change of state, so keep none here.
     @functools.wraps(function)
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        nonlocal disabled
-        if disabled is None:
-            disabled = _hidden_from_compiler(function)
-        return (disabled or function)(*args, **kwargs)
+        result: Result = _caller()(function, *args, **kwargs)
+        return result
 
+    # It caches by code object, and complains once eight functions have shared one.
+    call.__code__ = call.__code__.replace()  # type: ignore[attr-defined]
     return call
 
 
@@ -45,11 +46,15 @@ def untraced_methods(cls: type[Result]) -> type[Result]:
     return cls
 
 
-def _hidden_from_compiler(function: Any) -> Any:
-    """None until the compiler is loaded, which takes seconds."""
-    is_loaded = "torch._dynamo" in sys.modules
-    return sys.modules["torch"].compiler.disable(function) if is_loaded else None
+def _caller() -> Any:
+    """Loading the compiler takes seconds, so that is left to the program."""
+    return _hidden_caller() if "torch._dynamo" in sys.modules else operator.call
+
+
+@functools.cache
+def _hidden_caller() -> Any:
+    return sys.modules["torch"].compiler.disable(operator.call)
 
 
 # The mark that ``disable`` leaves. Tracing ``sys.modules`` fails where it holds a lazy module.
-vars(_hidden_from_compiler)["_torchdynamo_disable"] = True
+vars(_caller)["_torchdynamo_disable"] = True

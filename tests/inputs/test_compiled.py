@@ -1,5 +1,9 @@
 """Calls from inside ``torch.compile``, which would rewrite NumPy's operations as PyTorch's."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -8,6 +12,9 @@ from tests.arrays import assert_close
 from tests.outcomes import warns_undefined
 
 torch = pytest.importorskip("torch")
+
+# PyTorch 2.11 warns of its own code as it loads the compiler on a machine with a GPU.
+pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script_method`:DeprecationWarning")
 
 
 def answers(labels, scores):
@@ -36,6 +43,21 @@ def test_every_function_inside_a_compiled_step():
         scores = torch.tensor(np.random.default_rng(rows).random(rows, np.float32))
         for actual, expected in zip(step(labels, scores), answers(labels, scores), strict=True):
             assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("called_before", ["roc_auc_score", "evaluate"])
+def test_a_step_compiled_after_some_plain_calls(called_before):
+    """In a new process, where no other function has been called."""
+    script = f"""
+import gpuauc, torch, torch._dynamo
+from tests.inputs.test_compiled import answers
+torch._dynamo.config.fail_on_recompile_limit_hit = True
+labels, scores = torch.arange(20) % 2, torch.arange(20.0) % 7
+gpuauc.{called_before}(labels, scores)
+compiled = torch.compile(answers, backend="eager")(labels, scores)
+assert compiled[:3] == answers(labels, scores)[:3]
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)
 
 
 def test_a_question_that_is_passed_no_tensor():
