@@ -22,7 +22,7 @@ ROWS = 5003  # several blocks and a ragged last one
 # Thresholds low enough for ROWS to take the paths meant for large input.
 LARGE_INPUT_PATHS = {
     "GPU_ALL_PAIRS_ROWS": 0,
-    "GPU_BUCKET_ROWS": 0,
+    "GPU_LOOK_UP_ROWS": 0,
     "HISTOGRAM_ROWS": 0,
     "GPU_SPANS": 3,
     "GPU_CHUNK": 64,
@@ -169,7 +169,7 @@ def main(arguments=None):
     outcomes = [_agrees(cupy, *case) for case in cases()]
     with mock.patch.object(tuning, "GPU_ALL_PAIRS_ROWS", 0):
         outcomes += [
-            _agrees(cupy, f"{name}, in buckets", function, arrays, keywords)
+            _agrees(cupy, f"{name}, looked up", function, arrays, keywords)
             for name, function, arrays, keywords in cases()
             if function in (gpuauc.roc_auc_score, _strided, _refusal)
             and keywords.keys() <= {"mask"}

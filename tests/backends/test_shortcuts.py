@@ -43,6 +43,16 @@ def test_count_pairs_between_the_small_and_large_methods(backend, dtype, decimal
     assert backend.count_pairs(rows_of(backend, roles, scores)) == (twice_u, len(pos), len(neg))
 
 
+@pytest.mark.parametrize("dtype", ["int16", "int32", "uint32", "int64", "uint64"])
+def test_the_lowest_integer_is_not_taken_for_a_dropped_row(backend, dtype):
+    limits, rng = np.iinfo(dtype), np.random.default_rng(0)
+    scores = rng.choice(np.array([limits.min, limits.min + 1, limits.max], dtype), 20_001)
+    roles = rng.integers(0, 3, len(scores), np.uint8)
+    pos, neg = scores[roles == 1], np.sort(scores[roles == 0])
+    twice_u = neg.searchsorted(pos).sum() + neg.searchsorted(pos, "right").sum()
+    assert backend.count_pairs(rows_of(backend, roles, scores)) == (twice_u, len(pos), len(neg))
+
+
 @given(binary_samples(["float16", "bfloat16", "int8", "int16", "uint16", "bool"]), generators)
 def test_histogram_in_two_batches(backend, sample, rng):
     roles, counts = random_roles(rng, sample.labels), empty_histogram(backend)

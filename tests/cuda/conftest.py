@@ -45,4 +45,4 @@ def forget_kernels():
 @pytest.fixture
 def always_sort(monkeypatch):
     """Send mid-sized input down the path that the largest takes."""
-    monkeypatch.setattr(tuning, "GPU_BUCKET_ROWS", 0)
+    monkeypatch.setattr(tuning, "GPU_LOOK_UP_ROWS", 0)

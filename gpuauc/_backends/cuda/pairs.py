@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import cupy
 import numpy as np
@@ -17,21 +18,20 @@ from gpuauc._backends.cuda.launch import (
     kernel,
     strides,
 )
-from gpuauc._backends.cuda.sorting import sorted_words
+from gpuauc._backends.cuda.sorting import sort, sorted_words
 from gpuauc._backends.data import PairCount, Rows, SuspectRowsError
 from gpuauc._backends.formats import Array, ScoreFormat
 from gpuauc._backends.layout import whole_row_layout
 
 MAX_ROWS = 6_000_000_000  # the sum of that many positions still fits 64 bits
-_SAMPLES = 4096  # the room for them in buckets.cu
 
 
 def count_pairs(rows: Rows) -> PairCount:
     size = len(rows.scores)
     if size <= tuning.GPU_ALL_PAIRS_ROWS:
         return _compare_all_pairs(rows)
-    if size <= tuning.GPU_BUCKET_ROWS:
-        return _count_in_buckets(rows)
+    if size <= tuning.GPU_LOOK_UP_ROWS:
+        return _look_up_ranks(rows)
     if size > MAX_ROWS:
         raise ValueError(f'A GPU sorts at most {MAX_ROWS:,} rows, not {size:,}. Pass device="cpu".')
     layout = whole_row_layout(rows)
@@ -59,25 +59,29 @@ def _compare_all_pairs(rows: Rows) -> PairCount:
     return _checked(totals)
 
 
-def _count_in_buckets(rows: Rows) -> PairCount:
-    sort_samples, count_bins, start_bins, fill_bins, count = _bucket_kernels(rows.format)
-    scores, size = (rows.scores, *strides(rows.scores)), len(rows.scores)
-    key_bytes = rows.scores.itemsize
-    scratch_bytes = 40 + _SAMPLES * (32 + key_bytes) + size * (key_bytes + 2)
-    scratch = cupy.empty(blocks_for(scratch_bytes, 8), np.uint64)
-    blocks = blocks_for(size)
-    sort_samples(_SAMPLES // 32, *scores, size, scratch, threads=1024)
-    count_bins(blocks, *scores, contiguous(rows.roles), size, scratch)
-    start_bins(1, scratch)
-    fill_bins(blocks, *scores, size, scratch)
-    count(blocks, scratch)
-    return _checked(scratch[:4])
+def _look_up_ranks(rows: Rows) -> PairCount:
+    size = len(rows.scores)
+    dtype, list_keys, sum_ranks = _rank_kernels(rows.format)
+    words, totals = cupy.empty(size, dtype), cupy.empty(5, np.uint64)
+    arguments = rows.scores, *strides(rows.scores), contiguous(rows.roles), size, words, totals
+    list_keys(blocks_for(size), *arguments)
+    sort(words)
+    sum_ranks(blocks_for(size, 4 * THREADS), *arguments)
+    twice_ahead, pos, last_pos, dropped, is_suspect = totals.get().tolist()
+    if is_suspect:
+        raise SuspectRowsError
+    neg = size - dropped - pos
+    twice_negatives_ahead = twice_ahead - last_pos * dropped - pos * pos
+    return PairCount(2 * pos * neg - twice_negatives_ahead, pos, neg)
 
 
 @functools.cache
-def _bucket_kernels(format: ScoreFormat) -> list[Kernel]:
-    names = "sort_samples", "count_bins", "start_bins", "fill_bins", "count_bucket_pairs"
-    return [kernel("buckets", name, format) for name in names]
+def _rank_kernels(format: ScoreFormat) -> tuple[np.dtype[Any], Kernel, Kernel]:
+    dtype = np.promote_types(format.key_dtype, np.uint32)
+    list_keys, sum_ranks = (
+        kernel("ranks", name, format, WORD=c_type(dtype)) for name in ("list_keys", "sum_ranks")
+    )
+    return dtype, list_keys, sum_ranks
 
 
 def _checked(totals: Array) -> PairCount:

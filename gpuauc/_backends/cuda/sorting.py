@@ -64,10 +64,7 @@ def sorted_words(
         buffer[front : front + moved] = buffer[size - moved :]
     words = buffer[: front + back]
     for part in (words[:front], words[front:]) if front and back else (words,):
-        try:
-            part.sort()
-        except MemoryError:  # Thrust's does not say how much
-            raise out_of_memory(part.nbytes) from None
+        sort(part)
     if not indexed or weights is None:
         return SortedWords(words, front, defines)
     gathered = cupy.empty(len(words), np.float64)
@@ -110,6 +107,13 @@ def sorted_records(rows: Rows) -> SortedRecords:
 
 def _segment_type(rows: Rows) -> str:
     return "i32" if rows.segments is None else f"i{8 * rows.segments.itemsize}"
+
+
+def sort(words: Array) -> None:
+    try:
+        words.sort()
+    except MemoryError:  # Thrust's does not say how much
+        raise out_of_memory(words.nbytes) from None
 
 
 def _argsort(keys: Array) -> Array:
