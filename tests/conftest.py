@@ -25,6 +25,7 @@ TINY_SIZES = {
     "GPU_TALL_ROWS": 20,
     "GPU_ALL_PAIRS_ROWS": 4,
     "GPU_LOOK_UP_ROWS": 0,
+    "GPU_FEW_POSITIVES": 0,
     "GPU_SPANS": 3,
     "GPU_CHUNK": 4,
     "GPU_UPLOAD_BYTES": 128,

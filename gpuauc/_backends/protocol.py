@@ -78,8 +78,12 @@ class Backend(Protocol):
     def widen(self, scores: Array, format: ScoreFormat) -> Array:
         """Stored scores as float64. Unlike CuPy's ``astype``, it keeps float32 subnormals."""
 
-    def row_sums(self, matrix: Array, format: ScoreFormat) -> Array:
-        """The sum of each row of stored scores, to about float32's precision."""
+    def row_sums(self, matrix: Array, format: ScoreFormat, tolerance: float) -> tuple[Array, Array]:
+        """The sum of each row of stored scores, to about float32's precision.
+
+        The second result is true if any is NaN or further than ``tolerance`` from 1. Only asking
+        for its truth waits for a GPU.
+        """
 
     # Ranking
 
@@ -126,6 +130,12 @@ class Backend(Protocol):
         It uses ``rows`` up: a GPU lets go of the roles, to make room for its sort.
         """
 
+    def sum_row_heights(self, rows: Rows, height: Height) -> tuple[float, int, int]:
+        """``height`` summed over the positives of unsegmented rows, and the rows of each class.
+
+        A GPU builds no tally, and uses ``rows`` up as ``count_pairs`` does.
+        """
+
     def add_to_histogram(self, rows: Rows, counts: Array) -> None:
         """Count rows with 16-bit scores into the int64 ``counts[role, key]``, of shape (2, 65536).
 
@@ -142,9 +152,9 @@ class Backend(Protocol):
         """Tally each column as a segment, for rows that are positive in at most one column.
 
         ``own_column`` is that column as int32: -1 drops the row, and a value past the last column
-        makes it negative in all. Neighbouring entries without positives are merged, and an entry
-        may be empty; neither changes an area. A GPU is not waited for, so NaN may show only as
-        the truth of the second result.
+        makes it negative in all. Neighbouring entries without positives are merged, an entry may
+        be empty, and unused ones may follow the last segment; none of that changes an area. A GPU
+        is not waited for, so NaN may show only as the truth of the second result.
         """
 
     # Streams

@@ -60,9 +60,13 @@ def check_total_weight(total: float) -> None:
 
 def area_of_rows(rows: Rows, metric: Metric) -> Area:
     """The metric of unsegmented rows."""
-    if metric is roc_auc and rows.weights is None and not suits_histogram(rows):
-        twice_u, pos, neg = rows.backend.count_pairs(rows)
-        return Area(twice_u / (2 * pos * neg) if pos and neg else math.nan, pos, neg)
+    if rows.weights is None and not suits_histogram(rows):
+        if metric is roc_auc:
+            twice_u, pos, neg = rows.backend.count_pairs(rows)
+            return Area(twice_u / (2 * pos * neg) if pos and neg else math.nan, pos, neg)
+        if metric is average_precision:
+            total, pos, neg = rows.backend.sum_row_heights(rows, precision)
+            return Area(total / pos if pos else math.nan, pos, neg)
     return area_of_tally(rank(rows), metric)
 
 

@@ -77,13 +77,15 @@ class Argument:
                 f"{self.name} has dtype {data.dtype}. "
                 "Convert it to bool, an integer type or a float of at most 64 bits."
             )
-        return backend.asarray(data) if on_host else data
+        return _with_plain_bools(backend.asarray(data)) if on_host else data
 
 
 def read_argument(name: str, value: Any, *, to_host: bool) -> Argument:
     """Host data becomes NumPy's, in native byte order; GPU data too if ``to_host``."""
     if type(value) is np.ndarray and value.dtype in FORMAT_OF_DTYPE and value.ndim:
-        return Argument(name, _with_plain_bools(value))
+        return Argument(name, value)
+    if not to_host and belongs_to(value, "torch", "Tensor") and value.is_cuda and value.ndim:
+        return Argument(name, *unwrap(value, to_host=False))
     visible = None
     if belongs_to(value, "numpy.ma", "MaskedArray"):
         value, visible = value.data, ~value.mask if value.mask.any() else None
@@ -106,15 +108,15 @@ def read_argument(name: str, value: Any, *, to_host: bool) -> Argument:
         ) from error
     if categories:
         return Argument(name, categories.codes, names=categories.names, visible=visible)
-    if isinstance(data, np.ndarray):
-        data = _with_plain_bools(
-            data if data.dtype.isnative else data.astype(data.dtype.newbyteorder())
-        )
+    if isinstance(data, np.ndarray) and not data.dtype.isnative:
+        data = data.astype(data.dtype.newbyteorder())
     return Argument(name, data, is_bfloat16, visible=visible)
 
 
 def _with_plain_bools(data: Array) -> Array:
     """The backends read a bool's byte, and NumPy lets True be any: Pillow's images use 255."""
-    if data.dtype.kind == "b" and np.maximum.reduce(data.view(np.uint8), None, initial=0) > 1:
-        return data.view(np.uint8) != 0
-    return data
+    if data.dtype.kind != "b":
+        return data
+    bytes_ = data.view(np.uint8)
+    is_plain = isinstance(data, np.ndarray) and np.maximum.reduce(bytes_, None, initial=0) <= 1
+    return data if is_plain else bytes_ != 0  # a GPU is quicker to compare than to be waited for

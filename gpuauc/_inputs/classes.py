@@ -44,11 +44,17 @@ def with_classes(
     if not batch.scores.size:
         raise no_rows_error(batch)
     backend = batch.backend
+    # First, so that a GPU adds up while the labels are read.
+    sums, is_any_off = (
+        backend.row_sums(batch.scores, batch.format, SUM_TOLERANCE)
+        if sums_to_one
+        else (None, False)
+    )
     try:
         classes = _columns_of_rows(batch, labels)
         matrix = Matrix(backend, batch.format, batch.scores, classes, weights=batch.weights)
-        if sums_to_one:
-            check_probabilities(matrix, batch.score_name)
+        if is_any_off:
+            _check_probabilities(matrix, sums, batch.score_name)
         if softmax:
             matrix.softmax = Softmax.of(backend, batch.scores, batch.format)
         return compute(matrix)
@@ -60,12 +66,14 @@ def with_classes(
         raise find_fault(batch, no_softmax if softmax else None) from None
 
 
-def check_probabilities(matrix: Matrix, score_name: str) -> None:
+def rows_not_summing_to_one(sums: Array) -> Array:
+    return ~(abs(sums - 1) <= SUM_TOLERANCE)
+
+
+def _check_probabilities(matrix: Matrix, sums: Array, score_name: str) -> None:
     backend = matrix.backend
     assert matrix.classes is not None
-    sums = backend.row_sums(matrix.scores, matrix.format)
-    is_fine = abs(sums - 1) <= SUM_TOLERANCE
-    if is_fine.all() or not (is_bad := backend.to_host(~is_fine & (matrix.classes >= 0))).any():
+    if not (is_bad := backend.to_host(rows_not_summing_to_one(sums) & (matrix.classes >= 0))).any():
         return
     first_row = backend.widen(matrix.scores[int(is_bad.argmax())], matrix.format)
     if backend.xp.isnan(first_row).any():

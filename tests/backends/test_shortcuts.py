@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from gpuauc._backends.data import DROPPED, SUSPECT, SuspectRowsError
+from gpuauc._backends import tuning
+from gpuauc._backends.data import DROPPED, SUSPECT, Standing, SuspectRowsError
 from tests.arrays import to_numpy
 from tests.backends.rows import random_roles, rows_of, stored
 from tests.strategies import SCORE_DTYPES, binary_samples, generators, multiclass_samples
@@ -29,6 +30,38 @@ def test_count_pairs(backend, sample, rng):
     rises, (pos, neg) = steps(tally.tp, tally.fp)
     twice_u = sum((tp - tp0) * (2 * neg - fp - fp0) for (tp0, fp0), (tp, fp) in rises)
     assert backend.count_pairs(rows) == (twice_u, pos, neg)
+
+
+def every_standing(at):
+    """Exact in float64 for these sizes, and changed by a mistake in any field."""
+    return at.tp_above + 3 * at.tp + 7 * at.fp_above + 13 * at.fp + 5 * at.pos_total - at.neg_total
+
+
+def assert_row_heights_match_the_tally(backend, rows):
+    rises, (pos, neg) = steps((tally := backend.tally(rows)).tp, tally.fp)
+    total = sum(
+        (tp - tp0) * every_standing(Standing(tp0, tp, fp0, fp, pos, neg))
+        for (tp0, fp0), (tp, fp) in rises
+    )
+    assert backend.sum_row_heights(rows, every_standing) == (total, pos, neg)
+
+
+@given(binary_samples(SCORE_DTYPES), generators)
+def test_sum_row_heights(backend, sample, rng):
+    rows = rows_of(backend, random_roles(rng, sample.labels), sample.scores)
+    assert_row_heights_match_the_tally(backend, rows)
+
+
+@pytest.mark.parametrize("spans", [2, 2048])
+@pytest.mark.parametrize("size", [8192, 8193, 45_000])
+@pytest.mark.parametrize("decimals", [-1, 0, 2, 9])
+def test_sum_row_heights_across_tiles(backend, monkeypatch, decimals, size, spans):
+    monkeypatch.setattr(tuning, "GPU_SPANS", spans)
+    rng = np.random.default_rng(size)
+    scores = rng.standard_normal(size).round(decimals).astype(np.float32)
+    assert_row_heights_match_the_tally(
+        backend, rows_of(backend, rng.integers(0, 2, size, np.uint8), scores)
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])

@@ -16,11 +16,12 @@ def without_barrier(before="", after=""):
 
 # What is broken: the call that should notice, the kernel's text, and the text with the mistake.
 MUTATIONS = {
-    "no barrier in the scan": ("precision", *without_barrier(after="  T before{};")),
+    "no barrier in the scan": ("roc-curve", *without_barrier(after="  T before{};")),
     "no barrier after clearing bins": ("auc-float16", *without_barrier("bins[bin] = 0;\n")),
-    "no barrier before searching": ("one-vs-rest", *without_barrier("near_entries[i] = 0;\n")),
+    "no barrier before searching": ("one-vs-rest", *without_barrier("all_entries[i] = 0;\n")),
     "no barrier after marking runs": ("auc-float32", *without_barrier("] = my_ends;\n")),
     "no barrier after claiming room": ("accumulated", *without_barrier("& 0xFFFF));\n")),
+    "positives past a tie": ("precision", "marks.positives << after", "marks.positives"),
     "a read past the end": ("auc-float32", "min(i, size - 1)", "min(i, size)"),
     "a tie counted as a win": ("one-vs-rest", "(nearest < keys[item])", "(nearest <= keys[item])"),
     "a lane left out of a sum": ("auc-weights32", "int step = 16;", "int step = 8;"),

@@ -24,7 +24,8 @@ def requested(forget_kernels):
     forget_kernels()
     gpu.compiled.clear()
     for rows, look_up_rows in (1_000, 0), (20_000, 20_000), (70_000, 0):
-        with mock.patch.object(tuning, "GPU_LOOK_UP_ROWS", look_up_rows):
+        sizes = {"GPU_LOOK_UP_ROWS": look_up_rows, "GPU_FEW_POSITIVES": look_up_rows}
+        with mock.patch.multiple(tuning, **sizes):
             for call in calls.spread(rows).values():
                 call.check(call.function(**call.placed(cupy.asarray)), call.on_cpu())
     return list(gpu.compiled)

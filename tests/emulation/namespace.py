@@ -18,7 +18,7 @@ from tests.emulation.arrays import (
     upload,
     wrap,
 )
-from tests.emulation.kernels import RawKernel, RawModule
+from tests.emulation.kernels import RawKernel, RawModule, launch_kernel
 
 # Every other function wants device arrays for its first argument.
 CONSTRUCTORS = names("zeros ones full arange linspace logspace geomspace eye identity tri")
@@ -193,6 +193,11 @@ runtime = _module(
     memGetInfo=lambda: machine.Device().mem_info,
     setDevice=machine.set_device,
 )
+driver = _module(
+    real_cupy.cuda.driver,
+    ctxGetCurrent=lambda: 1 + machine.get_device(),
+    launchKernel=launch_kernel,
+)
 memory = _module(
     real_cupy.cuda.memory, MemoryPool=machine.MemoryPool, OutOfMemoryError=machine.OutOfMemoryError
 )
@@ -205,6 +210,7 @@ cuda = _module(
     Stream=machine.Stream,
     UnownedMemory=machine.UnownedMemory,
     alloc_pinned_memory=machine.alloc_pinned_memory,
+    driver=driver,
     get_allocator=machine.get_allocator,
     get_current_stream=machine.get_current_stream,
     get_device_id=machine.get_device,

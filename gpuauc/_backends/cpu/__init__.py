@@ -62,6 +62,12 @@ class CpuBackend:
     ) -> HeightSums:
         return sums.sum_heights(tally, height, *parameters, exact=exact)
 
+    def sum_row_heights(self, rows: Rows, height: Height) -> tuple[float, int, int]:
+        if not len((tally := self.tally(rows)).tp):
+            return 0.0, 0, 0
+        total, _, pos, neg = self.sum_heights(tally, height)
+        return total.item(), int(pos.item()), int(neg.item())
+
     def histogram_tally(self, counts: Array, format: ScoreFormat) -> Tally:
         return histogram.histogram_tally(self, counts, format)
 

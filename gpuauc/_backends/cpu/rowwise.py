@@ -88,10 +88,11 @@ def widen(scores: Array, format: ScoreFormat) -> Array:
         return (format.presentable(scores) if format is BFLOAT16 else scores).astype(np.float64)
 
 
-def row_sums(matrix: Array, format: ScoreFormat) -> Array:
+def row_sums(matrix: Array, format: ScoreFormat, tolerance: float) -> tuple[Array, Array]:
     def sums_of(span: slice) -> Array:
         block = matrix[span] if format.bits > 16 else format.presentable(matrix[span])
         with np.errstate(all="ignore"):  # ``einsum``, because ``sum`` is slow on short rows
             return np.einsum("ij->i", block, dtype=np.result_type(block, np.float32))
 
-    return np.concatenate(thread_map(sums_of, row_spans(matrix)))
+    sums = np.concatenate(thread_map(sums_of, row_spans(matrix)))
+    return sums, not (1 - tolerance <= sums.min() and sums.max() <= 1 + tolerance)

@@ -72,6 +72,7 @@ class CudaBackend(DeviceContext):
     widen = staticmethod(rowwise.widen)
     row_sums = staticmethod(rowwise.row_sums)
     sum_heights = staticmethod(sums.sum_heights)
+    sum_row_heights = staticmethod(sums.sum_row_heights)
     segment_sums = staticmethod(sums.segment_sums)
     count_pairs = staticmethod(pairs.count_pairs)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from typing import Any
 
 import cupy
@@ -15,7 +16,6 @@ from gpuauc._backends.formats import Array, ScoreFormat
 
 _ROLES = LabelCodes(POSITIVE, NEGATIVE, DROPPED, None)
 _MAX_CHUNKS = 512  # each adds a tenth or more, so no card can hold this many
-_BLOCK = (THREADS,)
 _LABEL_TYPES = {
     np.dtype(bool): "u8",
     np.dtype(np.int8): "signed char",
@@ -38,7 +38,7 @@ class CudaCollector:
         if histogram is None:
             self._filled = cupy.zeros((_MAX_CHUNKS, 2), np.int64)
             self._kernel, self._rows_per_block = "append_rows", 4 * THREADS
-            self._store: tuple[int, ...] = ()
+            self._store: tuple[int, ...] = (0, 0, 0)  # the last arguments of the kernel
         else:
             self._kernel, self._rows_per_block = "count_rows", THREADS
             self._store, self._room = (histogram.data.ptr,), limit
@@ -61,32 +61,42 @@ class CudaCollector:
         """
         if dtype not in _LABEL_TYPES:
             return None
-        function = kernel("collect", self._kernel, self._format, LABEL=_LABEL_TYPES[dtype]).function
-        positive, _, ignored, ledger = codes
-        rule = positive, positive if ignored is None else ignored, ledger
+        collect = kernel("collect", self._kernel, self._format, LABEL=_LABEL_TYPES[dtype])
+        cupy.cuda.runtime.setDevice(self._backend.number)  # a new thread has no context until then
+        current_context, current_stream = (
+            cupy.cuda.driver.ctxGetCurrent,
+            cupy.cuda.get_current_stream,
+        )
+        context, stream = current_context(), current_stream().ptr
+        slots, run = collect.prepared(6 + len(self._store), stream)
+        slots[3] = codes.positive
+        slots[4] = codes.positive if codes.ignored is None else codes.ignored
+        self._ledger = codes.ledger  # alive for as long as the kernel may write to it
+        slots[5] = 0 if codes.ledger is None else codes.ledger.data.ptr
         label_size, score_size = dtype.itemsize, self._format.storage.itemsize
-        number, per_block = self._backend.number, self._rows_per_block
-        current_device, current_stream = cupy.cuda.runtime.getDevice, cupy.cuda.get_current_stream
-        stream = current_stream()
+        per_block, store = self._rows_per_block, None
 
         def launch(labels: int, scores: int, size: int, handle: int | None = None) -> bool:
-            if size > self._limit - self.rows or current_device() != number:
+            nonlocal store
+            if size > self._limit - self.rows or current_context() != context:
                 return False
-            if (current_stream().ptr if handle is None else handle) != stream.ptr:
+            if (current_stream().ptr if handle is None else handle) != stream:
                 return False
             # Before any launch, or running out of memory would leave half a batch in the store.
             spare = self._new_chunk(size - self._room) if size > self._room else None
             while size:
                 if not self._room:
                     self._open(spare)
-                count = min(size, self._room)
-                arguments = (labels, scores, count, *rule, *self._store)
-                function((-(-count // per_block),), _BLOCK, arguments, stream=stream)
+                if store is not self._store:
+                    slots[6 : 6 + len(self._store)] = array("q", store := self._store)
+                slots[0], slots[1] = labels, scores
+                slots[2] = count = size if size < self._room else self._room
+                run(-(-count // per_block))
                 self._room -= count
                 self.rows += count
-                size -= count
-                labels += count * label_size
-                scores += count * score_size
+                if size := size - count:
+                    labels += count * label_size
+                    scores += count * score_size
             return True
 
         return launch

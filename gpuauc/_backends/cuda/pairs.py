@@ -19,6 +19,7 @@ from gpuauc._backends.cuda.launch import (
     strides,
 )
 from gpuauc._backends.cuda.sorting import sort, sorted_words
+from gpuauc._backends.cuda.transfer import fetch
 from gpuauc._backends.data import PairCount, Rows, SuspectRowsError
 from gpuauc._backends.formats import Array, ScoreFormat
 from gpuauc._backends.layout import whole_row_layout
@@ -42,7 +43,7 @@ def count_pairs(rows: Rows) -> PairCount:
     for start, stop in (0, front), (front, len(words)):
         if start < stop:
             survey(blocks_for(stop - start, 32 * THREADS), words, start, stop - start, totals)
-    position_sum, tied_pairs, pos = totals.get().tolist()
+    position_sum, tied_pairs, pos = fetch(totals)
     return PairCount.from_positions(position_sum, tied_pairs, pos, len(words))
 
 
@@ -67,7 +68,7 @@ def _look_up_ranks(rows: Rows) -> PairCount:
     list_keys(blocks_for(size), *arguments)
     sort(words)
     sum_ranks(blocks_for(size, 4 * THREADS), *arguments)
-    twice_ahead, pos, last_pos, dropped, is_suspect = totals.get().tolist()
+    twice_ahead, pos, last_pos, dropped, is_suspect = fetch(totals)
     if is_suspect:
         raise SuspectRowsError
     neg = size - dropped - pos
@@ -85,7 +86,7 @@ def _rank_kernels(format: ScoreFormat) -> tuple[np.dtype[Any], Kernel, Kernel]:
 
 
 def _checked(totals: Array) -> PairCount:
-    twice_u, pos, neg, is_suspect = totals.get().tolist()
+    twice_u, pos, neg, is_suspect = fetch(totals)
     if is_suspect:
         raise SuspectRowsError
     return PairCount(twice_u, pos, neg)

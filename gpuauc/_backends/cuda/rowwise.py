@@ -64,14 +64,15 @@ def widen(scores: Array, format: ScoreFormat) -> Array:
     return _map_scores("widen", scores, format, np.float64)
 
 
-def row_sums(matrix: Array, format: ScoreFormat) -> Array:
+def row_sums(matrix: Array, format: ScoreFormat, tolerance: float) -> tuple[Array, Array]:
     (height, width), (row_stride, column_stride) = matrix.shape, strides(matrix)
     team = 1 if abs(row_stride) < abs(column_stride) else min(32, 1 << (width // 8).bit_length())
-    sums = cupy.empty(height, np.float64)
+    sums, is_any_off = cupy.empty(height, np.float64), cupy.zeros(1, np.int64)
     _scores_kernel("row_sums", format)(
-        blocks_for(height * team), matrix, height, width, row_stride, column_stride, team, sums
+        blocks_for(height * team),
+        *(matrix, height, width, row_stride, column_stride, team, tolerance, sums, is_any_off),
     )
-    return sums
+    return sums, is_any_off
 
 
 def _map_scores(name: str, scores: Array, format: ScoreFormat, dtype: Any) -> Array:

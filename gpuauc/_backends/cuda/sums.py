@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import cupy
 import numpy as np
 
 from gpuauc._backends import tuning
-from gpuauc._backends.cuda.launch import blocks_for, c_type, contiguous, kernel, struct
+from gpuauc._backends.cuda.launch import THREADS, blocks_for, c_type, contiguous, kernel, struct
+from gpuauc._backends.cuda.sorting import sorted_words
 from gpuauc._backends.cuda.tracing import trace
-from gpuauc._backends.data import Height, HeightSums, Tally
+from gpuauc._backends.cuda.transfer import fetch
+from gpuauc._backends.data import Height, HeightSums, Rows, Tally
 from gpuauc._backends.formats import Array
+from gpuauc._backends.layout import whole_row_layout
 
 _MAX_PARAMETERS = 8  # as in sums.cu
 _MAX_CHUNKS = 1 << 14  # one warp may have to add them all
@@ -33,6 +37,26 @@ def sum_heights(
     )
     table = table.get() if on_host else table
     return HeightSums(table[0], table[1], table[2], table[3])
+
+
+def sum_row_heights(rows: Rows, height: Height) -> tuple[float, int, int]:
+    layout = whole_row_layout(rows)
+    assert layout is not None
+    words, front, *_ = sorted_words(rows, layout, release_roles=True)
+    size = len(words)
+    if not (tiles := blocks_for(size, 32 * THREADS)):
+        return 0.0, 0, 0
+    span = blocks_for(tiles, tuning.GPU_SPANS)
+    blocks = blocks_for(tiles, span)
+    defines = {"WORD": c_type(layout.dtype), "HEIGHT": trace(height, 0)}
+    marks, spans = cupy.empty(tiles * THREADS, np.uint64), cupy.empty(3 * blocks, np.int64)
+    kernel("standings", "mark_rows", None, **defines)(
+        blocks, words, size, front, span, marks, spans
+    )
+    sums = cupy.empty(blocks + 1, np.float64)
+    kernel("standings", "sum_standings", None, **defines)(blocks, size, span, marks, spans, sums)
+    *by_block, pos = fetch(sums)
+    return math.fsum(by_block), int(pos), size - int(pos)
 
 
 def _sum(

@@ -47,6 +47,6 @@ def _code(value: Any) -> str:
 
 @functools.cache
 def trace(height: Height, n_parameters: int) -> str:
-    """The height in the names that sums.cu gives its variables."""
+    """The height in the names that sums.cu and standings.cu give their variables."""
     parameters = (_Expression(f"parameters.at[{i}]") for i in range(n_parameters))
     return _code(height(Standing(*map(_Expression, Standing._fields)), *parameters))

@@ -15,7 +15,7 @@ from gpuauc._backends.protocol import Backend
 from gpuauc._core.streams.widening import EXACT_INTEGERS
 from gpuauc._inputs.batch import Batch
 from gpuauc._inputs.binary import distinct_labels
-from gpuauc._inputs.classes import SUM_TOLERANCE
+from gpuauc._inputs.classes import SUM_TOLERANCE, rows_not_summing_to_one
 from gpuauc._inputs.faults import PADDING_LABEL, are_classes, find_fault, listing, located
 from gpuauc._inputs.streams.classes import ClassColumns, as_integers
 from gpuauc._inputs.streams.options import Options
@@ -78,7 +78,8 @@ class Screen:
         backend = batch.backend
         columns, is_class = self._columns.find(batch)
         roles = _roles_given(batch, is_class)
-        is_kept, sums = roles == POSITIVE, backend.row_sums(batch.scores, batch.format)
+        is_kept = roles == POSITIVE
+        sums, _ = backend.row_sums(batch.scores, batch.format, SUM_TOLERANCE)
         found = {
             Finding.STRAY_LABELS: roles == NEGATIVE,
             Finding.BAD_WEIGHTS_OR_MASK: roles == SUSPECT,
@@ -93,7 +94,7 @@ class Screen:
         for finding in found.keys() & {Finding.NAN_SCORES, Finding.ROWS_WITHOUT_SOFTMAX}:
             is_sound = is_sound & ~found[finding]
         if self.options.softmax is None:
-            found[Finding.ROWS_NOT_SUMMING_TO_ONE] = is_kept & ~(abs(sums - 1) <= SUM_TOLERANCE)
+            found[Finding.ROWS_NOT_SUMMING_TO_ONE] = is_kept & rows_not_summing_to_one(sums)
         if backend.xp is not np:
             self._note(backend, found)
         elif self.options.softmax is None:

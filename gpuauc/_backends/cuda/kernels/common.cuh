@@ -17,6 +17,10 @@ __device__ inline u32 lane() { return threadIdx.x & 31; }
 __device__ inline u32 lanes_below() { return (1u << lane()) - 1; }
 __device__ inline i64 thread_number() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
+// As NumPy's, for traced heights.
+template <class T> __device__ T minimum(T a, T b) { return a < b || a != a ? a : b; }
+template <class T> __device__ T maximum(T a, T b) { return a > b || a != a ? a : b; }
+
 template <class T> __device__ T warp_sum(T value) {
   for (int step = 16; step; step /= 2) value += __shfl_xor_sync(ALL_LANES, value, step);
   return value;
