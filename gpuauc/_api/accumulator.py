@@ -111,7 +111,7 @@ class Accumulator:
     @property
     def nbytes(self) -> int:
         """The memory that the rows take, room reserved for more included."""
-        return 0 if self._intake.stream is None else self._intake.stream.nbytes
+        return self._intake.nbytes
 
     @property
     def is_exact(self) -> bool:

@@ -20,6 +20,7 @@ from gpuauc._core.streams.matrix import MatrixState, MatrixStream
 from gpuauc._core.streams.widening import common_format, widened
 from gpuauc._inputs.batch import Batch, read_batch
 from gpuauc._inputs.libraries import origin_of
+from gpuauc._inputs.streams.backlog import Backlog
 from gpuauc._inputs.streams.options import Options, Snapshot, align, check_mergeable
 from gpuauc._inputs.streams.results import ranking, widening
 from gpuauc._inputs.streams.screen import Screen
@@ -38,6 +39,7 @@ class Intake:
         self.origin = HOST  # of the first rows that lay on a GPU; array results go there
         self.stream: Stream | None = None
         self.shortcut: Shortcut = no_shortcut
+        self._backlog: Backlog | None = None
         self._screen, self._handover = Screen(options), Handover()
 
     def add(self, y_true: Any, y_score: Any, sample_weight: Any, mask: Any) -> None:
@@ -51,21 +53,19 @@ class Intake:
         with backend, ranking():
             self._handover.catch_up(backend.xp)
             align(batch, self.options)
-            stream, given_format = self._stream_for(backend, batch.format), batch.format
-            if stream.format is not given_format:
-                with widening(stream.format, given_format):
-                    batch.scores = widened(backend, batch.scores, given_format, stream.format)
-                batch.format = stream.format
-            if isinstance(stream, MatrixStream):
-                stream.add(self._matrix(batch))
+            if self.stream and self._backlog and self._backlog.suits(batch):
+                if self._backlog.is_full:
+                    self._clear_backlog()
+                self._backlog.hold(batch)
+                stream = self.stream
             else:
-                is_plain = batch.weights is None and batch.keep is None and batch.names is None
-                if not (is_plain and self._collect(stream, batch)):
-                    roles = self._screen.roles(batch)
-                    stream.add(Rows(backend, batch.format, batch.scores, roles, batch.weights))
-                if is_plain and given_format is stream.format:
-                    self._open_shortcut(stream, y_true, y_score, batch)
+                self._clear_backlog()
+                stream = self._store(batch, y_true, y_score)
         self._commit(stream, batch.origin)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in (self.stream, self._backlog) if part is not None)
 
     def defers(self, error: Exception) -> bool:
         """Keep a refusal for the next result if raising it now would leave other ranks waiting."""
@@ -83,7 +83,8 @@ class Intake:
             backend = self._backend_for(origin)
             with backend, ranking():
                 self._handover.catch_up(backend.xp)
-                stream = self._stream_for(backend, contents.format)
+                self._clear_backlog()
+                stream, self._backlog = self._stream_for(backend, contents.format), None
                 with widening(stream.format, contents.format):
                     stream.absorb(contents.on(backend).widened(stream.format))  # type: ignore[arg-type]
             self._commit(stream, origin)
@@ -96,6 +97,7 @@ class Intake:
         if self.stream is not None:
             with self.stream.backend, ranking():
                 self._handover.catch_up(self.stream.backend.xp)
+                self._clear_backlog()
                 screen.read_ledger(self.stream.backend)
                 contents = None if screen.fault else self.stream.contents()
         return Snapshot(self.options, contents, screen.negative, screen.n_not_summing, screen.fault)
@@ -127,16 +129,54 @@ class Intake:
                 stream.absorb(old.contents().on(backend).widened(common))  # type: ignore[arg-type]
         return stream
 
-    def _collect(self, stream: RowStream | HistogramStream, batch: Batch) -> bool:
-        """On a GPU, check and store the batch in one launch."""
-        if batch.backend.xp is np or not (codes := self._screen.codes(batch.backend)):
-            return False
-        collector = stream.collector()
-        return collector is not None and collector.take(batch.labels, batch.scores, codes)
+    def _store(self, batch: Batch, y_true: Any, y_score: Any) -> Stream:
+        """Check and store an aligned batch, and prepare for more like it."""
+        stream, given_format = self._stream_for(batch.backend, batch.format), batch.format
+        if stream.format is not given_format:
+            with widening(stream.format, given_format):
+                batch.scores = widened(batch.backend, batch.scores, given_format, stream.format)
+            batch.format = stream.format
+        is_collected = self._collect(stream, batch)
+        if not is_collected:
+            self._screen_into(stream, batch)
+        self._backlog = None
+        if given_format is stream.format:
+            self._open_shortcut(stream, y_true, y_score, batch)
+            if not is_collected and self._may_wait(stream, batch):
+                self._backlog = Backlog(batch)
+        return stream
 
-    def _open_shortcut(
-        self, stream: RowStream | HistogramStream, y_true: Any, y_score: Any, batch: Batch
-    ) -> None:
+    def _collect(self, stream: Stream, batch: Batch) -> bool:
+        """On a GPU, check and store an unweighted binary batch in one launch."""
+        if batch.backend.xp is np or isinstance(stream, MatrixStream):
+            return False
+        if batch.weights is not None or batch.names is not None:
+            return False
+        codes, collector = self._screen.codes(batch.backend), stream.collector()
+        return bool(
+            codes and collector and collector.take(batch.labels, batch.scores, codes, batch.keep)
+        )
+
+    def _screen_into(self, stream: Stream, batch: Batch) -> None:
+        if isinstance(stream, MatrixStream):
+            stream.add(self._matrix(batch))
+        else:
+            roles = self._screen.roles(batch)
+            stream.add(Rows(batch.backend, batch.format, batch.scores, roles, batch.weights))
+
+    def _may_wait(self, stream: Stream, batch: Batch) -> bool:
+        """Whether batches like this one may pile up, which a state of fixed size rules out."""
+        is_bounded = self.options.max_bytes is not None or isinstance(stream, HistogramStream)
+        return not is_bounded and self._screen.checks_later(batch)
+
+    def _clear_backlog(self) -> None:
+        if self.stream and self._backlog and (batch := self._backlog.joined()):
+            self._screen_into(self.stream, batch)
+            self._backlog.clear()
+
+    def _open_shortcut(self, stream: Stream, y_true: Any, y_score: Any, batch: Batch) -> None:
+        if isinstance(stream, MatrixStream) or batch.weights is not None or batch.keep is not None:
+            return
         with suppress(MemoryError):  # the batch is stored, so it must not seem to be refused
             codes, collector = self._screen.codes(batch.backend), stream.collector()
             if codes and collector:

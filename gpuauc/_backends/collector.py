@@ -16,8 +16,8 @@ class Finding(enum.IntEnum):
     LOWEST_NEGATIVE = 0  # among the labels that are kept and not positive
     HIGHEST_NEGATIVE = 1
     STRAY_LABELS = 2
-    NAN_SCORES = 3  # collect.cu knows the places up to here
-    BAD_WEIGHTS_OR_MASK = 4
+    NAN_SCORES = 3
+    BAD_WEIGHTS_OR_MASK = 4  # collect.cu knows the places up to here
     ROWS_WITHOUT_SOFTMAX = 5
     ROWS_NOT_SUMMING_TO_ONE = 6
 
@@ -43,11 +43,13 @@ class Collector(Protocol):
     def add(self, scores: Array, roles: Array) -> None:
         """Collect checked 1-D rows."""
 
-    def take(self, labels: Array, scores: Array, codes: LabelCodes) -> bool:
+    def take(
+        self, labels: Array, scores: Array, codes: LabelCodes, keep: Array | None = None
+    ) -> bool:
         """Check and collect arrays of one shape in one pass, or do nothing and return False.
 
         It declines a label dtype that it has no method for and rows past its limit. A CPU also
-        declines bad values.
+        declines bad values, and ``keep``, a mask as ``assign_roles`` takes it.
         """
 
     def sides(self) -> tuple[list[Array], list[Array]]:

@@ -22,4 +22,5 @@ GPU_AUTO_CELLS = 1 << 20  # from here, ``device="auto"`` moves host data to a GP
 
 STREAM_REVIEW_BYTES = 1 << 18  # from here, a stream looks for repeated scores to count
 GPU_STREAM_REVIEW_BYTES = 1 << 30  # the same within an update on a GPU, where it means a wait
+GPU_BACKLOG_BYTES = 1 << 26  # of small batches that wait to be checked together
 GPU_STREAM_CHUNK = 1 << 12  # the fewest rows that a stream reserves room for

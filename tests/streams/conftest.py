@@ -14,6 +14,7 @@ def any_state_size(request, monkeypatch):
         monkeypatch.setattr(tuning, "STREAM_REVIEW_BYTES", 64)
         monkeypatch.setattr(tuning, "GPU_STREAM_REVIEW_BYTES", 1024)
         monkeypatch.setattr(tuning, "GPU_STREAM_CHUNK", 16)
+        monkeypatch.setattr(tuning, "GPU_BACKLOG_BYTES", 16_000)
 
 
 @pytest.fixture(scope="package")

@@ -6,7 +6,7 @@ import pytest
 import gpuauc
 from gpuauc._backends import tuning
 from tests.arrays import assert_close
-from tests.streams.rows import binary, filled, multilabel, weights
+from tests.streams.rows import binary, filled, multiclass, multilabel, weights
 
 
 @pytest.fixture
@@ -66,6 +66,59 @@ def test_a_batch_that_runs_out_of_memory_can_be_given_again(
     expected = outcome(np.inf)
     for n_allocations in 0, 1, 3, 9, 27, 54:
         assert_close(outcome(n_allocations), expected)
+
+
+SMALL_BATCHES = {
+    "weighted": (binary(3000), {"sample_weight": weights(3000)}, {}),
+    "masked": (binary(3000), {"mask": weights(3000) > 0}, {}),
+    "masked float16": (binary(3000, np.float16), {"mask": weights(3000) > 0}, {}),
+    "multi-class": (multiclass(3000), {}, {"num_classes": 4, "softmax": False}),
+    "multilabel": (multilabel(3000), {"mask": weights(3000) > 0}, {"num_labels": 4}),
+}
+each_kind = pytest.mark.parametrize(
+    ("rows", "extras", "options"), SMALL_BATCHES.values(), ids=SMALL_BATCHES
+)
+
+
+def filled_through_one_buffer(cupy, rows, extras, options):
+    """300 batches, each written over the last."""
+    accumulator = gpuauc.Accumulator(**options)
+    arrays = dict(zip(("y_true", "y_score"), rows, strict=True)) | extras
+    buffers = {name: cupy.asarray(array[:10]) for name, array in arrays.items()}
+    for start in range(0, 3000, 10):
+        for name, buffer in buffers.items():
+            buffer[...] = cupy.asarray(arrays[name][start : start + 10])
+        accumulator.update(**buffers)
+    return accumulator
+
+
+@each_kind
+def test_many_small_batches_are_copied_and_counted(cupy, rows, extras, options):
+    accumulator = filled_through_one_buffer(cupy, rows, extras, options)
+    assert accumulator.nbytes >= rows[1].nbytes
+    assert_close(accumulator.roc_auc(), filled(*rows, **extras, **options).roc_auc())
+
+
+@each_kind
+@pytest.mark.parametrize("row", [25, 2995])
+def test_a_bad_score_in_one_small_batch_raises_at_the_result(cupy, rows, extras, options, row):
+    scores = rows[1].copy()
+    scores[row] = np.nan
+    extras = {name: np.ones_like(array) for name, array in extras.items()}
+    accumulator = filled_through_one_buffer(cupy, (rows[0], scores), extras, options)
+    with pytest.raises(ValueError, match=r"NaN in [14] "):
+        accumulator.roc_auc()
+
+
+@each_kind
+def test_a_small_batch_takes_few_allocations(cupy, rows, extras, options):
+    accumulator = filled(*rows, put=cupy.asarray, batch=1000, **extras, **options)
+    batch = [cupy.asarray(array[:10]) for array in rows]
+    given = {name: cupy.asarray(array[:10]) for name, array in extras.items()}
+    before = accumulator.evaluate(0 if options else None)
+    with cupy.cuda.using_allocator(fail_after(3, cupy.cuda.get_allocator())):
+        accumulator.update(*batch, **given)
+    assert accumulator.evaluate(0 if options else None).n_neg > before.n_neg
 
 
 def test_a_new_stream_queues_behind_the_last(cupy, backend_name, monkeypatch):

@@ -38,10 +38,13 @@ class CpuCollector:
             self._backend.add_to_histogram(rows, self._histogram)
         self.rows += len(scores)
 
-    def take(self, labels: Array, scores: Array, codes: LabelCodes) -> bool:
+    def take(
+        self, labels: Array, scores: Array, codes: LabelCodes, keep: Array | None = None
+    ) -> bool:
         positive, negative, ignored, _ = codes
         size, kind = scores.size, labels.dtype.kind
-        if negative is None or kind not in "biuf" or not 0 < size <= self._limit - self.rows:
+        fits = 0 < size <= self._limit - self.rows
+        if negative is None or keep is not None or kind not in "biuf" or not fits:
             return False
         if scores.ndim > 1:
             labels, scores = labels.reshape(-1), scores.reshape(-1)

@@ -47,17 +47,21 @@ class CudaCollector:
         self._limit = max(self._limit, self.rows + len(scores))
         self.take(roles, scores, _ROLES)
 
-    def take(self, labels: Array, scores: Array, codes: LabelCodes) -> bool:
+    def take(
+        self, labels: Array, scores: Array, codes: LabelCodes, keep: Array | None = None
+    ) -> bool:
         if (launch := self.launcher(labels.dtype, codes)) is None:
             return False
-        labels, scores = contiguous(labels), contiguous(scores)
-        return bool(launch(labels.data.ptr, scores.data.ptr, scores.size))
+        labels, scores, keep = map(contiguous, (labels, scores, keep))
+        mask = 0 if keep is None else keep.data.ptr
+        return bool(launch(labels.data.ptr, scores.data.ptr, scores.size, None, mask))
 
     def launcher(self, dtype: np.dtype[Any], codes: LabelCodes) -> Any:
         """``take`` for contiguous memory, outside the backend's context; None if there is none.
 
-        It takes two addresses, a length and, if CuPy's is not meant, the caller's stream. It
-        declines any stream but the one that is current now, which is in order with the store.
+        It takes two addresses, a length and, if CuPy's is not meant, the caller's stream; then
+        any mask's address. It declines any stream but the one that is current now, which is in
+        order with the store.
         """
         if dtype not in _LABEL_TYPES:
             return None
@@ -68,7 +72,7 @@ class CudaCollector:
             cupy.cuda.get_current_stream,
         )
         context, stream = current_context(), current_stream().ptr
-        slots, run = collect.prepared(6 + len(self._store), stream)
+        slots, run = collect.prepared(7 + len(self._store), stream)
         slots[3] = codes.positive
         slots[4] = codes.positive if codes.ignored is None else codes.ignored
         self._ledger = codes.ledger  # alive for as long as the kernel may write to it
@@ -76,7 +80,9 @@ class CudaCollector:
         label_size, score_size = dtype.itemsize, self._format.storage.itemsize
         per_block, store = self._rows_per_block, None
 
-        def launch(labels: int, scores: int, size: int, handle: int | None = None) -> bool:
+        def launch(
+            labels: int, scores: int, size: int, handle: int | None = None, keep: int = 0
+        ) -> bool:
             nonlocal store
             if size > self._limit - self.rows or current_context() != context:
                 return False
@@ -88,8 +94,8 @@ class CudaCollector:
                 if not self._room:
                     self._open(spare)
                 if store is not self._store:
-                    slots[6 : 6 + len(self._store)] = array("q", store := self._store)
-                slots[0], slots[1] = labels, scores
+                    slots[7 : 7 + len(self._store)] = array("q", store := self._store)
+                slots[0], slots[1], slots[6] = labels, scores, keep
                 slots[2] = count = size if size < self._room else self._room
                 run(-(-count // per_block))
                 self._room -= count
@@ -97,6 +103,7 @@ class CudaCollector:
                 if size := size - count:
                     labels += count * label_size
                     scores += count * score_size
+                    keep += keep and count
             return True
 
         return launch

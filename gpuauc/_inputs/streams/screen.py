@@ -51,10 +51,14 @@ class Screen:
         ledger = None if backend.xp is np else self._ledger_on(backend)
         return LabelCodes(int(positive), negative, ignored, ledger)
 
+    def checks_later(self, batch: Batch) -> bool:
+        """Whether a bad value in the batch would raise only at the next result."""
+        can_wait = batch.backend.xp is not np and batch.names is None
+        return can_wait and _is_small_integer(self.options.positive)
+
     def roles(self, batch: Batch) -> Array:
         """For binary or multilabel input."""
-        can_wait = batch.backend.xp is not np and batch.names is None
-        if can_wait and _is_small_integer(self.options.positive):
+        if self.checks_later(batch):
             return self._roles_checked_later(batch)
         positive, negative = batch.label_code(self.options.positive), self.negative
         roles = batch.roles(positive, batch.label_code(negative))

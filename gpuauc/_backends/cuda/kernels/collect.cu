@@ -2,15 +2,18 @@
 
 using Label = LABEL;
 constexpr int ITEMS = 4;
-enum Finding { LOWEST_NEGATIVE, HIGHEST_NEGATIVE, STRAY_LABELS, NAN_SCORES };  // ../../collector.py
+// As in ../../collector.py.
+enum Finding { LOWEST_NEGATIVE, HIGHEST_NEGATIVE, STRAY_LABELS, NAN_SCORES, BAD_WEIGHTS_OR_MASK };
 
 // `ignored` equals `positive` if no label is. Without a `ledger` the rows are already checked.
-__device__ inline u8 role_of(Label label, Key bits, i64 positive, i64 ignored, i64* ledger) {
+__device__ inline u8 role_of(
+    Label label, Key bits, u8 kept, i64 positive, i64 ignored, i64* ledger) {
   i64 whole = i64(label);
   bool is_whole = Label(whole) == label;
-  if (is_whole && whole != positive && whole == ignored) return DROPPED;
-  if (ledger && (!is_whole || is_nan(bits))) {
-    atomicAdd(reinterpret_cast<u64*>(ledger) + (is_whole ? NAN_SCORES : STRAY_LABELS), 1ull);
+  if (!kept || (is_whole && whole != positive && whole == ignored)) return DROPPED;
+  if (ledger && (kept > 1 || !is_whole || is_nan(bits))) {
+    Finding finding = kept > 1 ? BAD_WEIGHTS_OR_MASK : is_whole ? NAN_SCORES : STRAY_LABELS;
+    atomicAdd(reinterpret_cast<u64*>(ledger) + finding, 1ull);
     return DROPPED;
   }
   if (whole == positive) return POSITIVE;
@@ -23,16 +26,19 @@ __device__ inline u8 role_of(Label label, Key bits, i64 positive, i64 ignored, i
 // Negatives fill the chunk from its front and positives from its back, so no label is stored.
 extern "C" __global__ void append_rows(
     const Label* __restrict__ labels, const Key* __restrict__ scores, i64 n, i64 positive,
-    i64 ignored, i64* ledger, Key* __restrict__ chunk, i64 capacity, u64* filled) {
+    i64 ignored, i64* ledger, const u8* __restrict__ keep, Key* __restrict__ chunk, i64 capacity,
+    u64* filled) {
   __shared__ u64 claimed[2];
   i64 first = i64(blockIdx.x) * THREADS * ITEMS + threadIdx.x;
   Label found[ITEMS];
   Key bits[ITEMS];
+  u8 kept[ITEMS];
 #pragma unroll
   for (int item = 0; item < ITEMS; item++) {
     i64 i = min(first + item * THREADS, n - 1);
     found[item] = labels[i];
     bits[item] = scores[i];
+    kept[item] = keep ? keep[i] : 1;
   }
   u8 roles[ITEMS];
   u32 counts = 0, total;  // positives << 16 | negatives
@@ -40,7 +46,7 @@ extern "C" __global__ void append_rows(
   for (int item = 0; item < ITEMS; item++) {
     roles[item] = DROPPED;
     if (first + item * THREADS < n)
-      roles[item] = role_of(found[item], bits[item], positive, ignored, ledger);
+      roles[item] = role_of(found[item], bits[item], kept[item], positive, ignored, ledger);
     if (roles[item] != DROPPED) counts += 1u << 16 * roles[item];
   }
   u32 before = scan_block(counts, total);
@@ -60,11 +66,11 @@ extern "C" __global__ void append_rows(
 // For 16-bit scores. A batch is too small to pay for a histogram in shared memory.
 extern "C" __global__ void count_rows(
     const Label* __restrict__ labels, const Key* __restrict__ scores, i64 n, i64 positive,
-    i64 ignored, i64* ledger, u64* __restrict__ counts) {
+    i64 ignored, i64* ledger, const u8* __restrict__ keep, u64* __restrict__ counts) {
   i64 i = thread_number();
   u32 role = DROPPED, key = 0;
   if (i < n) {
-    role = role_of(labels[i], scores[i], positive, ignored, ledger);
+    role = role_of(labels[i], scores[i], keep ? keep[i] : 1, positive, ignored, ledger);
     key = key_of(scores[i]);
   }
   u32 bin = role << 16 | key;
