@@ -31,11 +31,11 @@ LARGE_INPUT_PATHS = {
 }
 
 
-def _stream(y_true, y_score, device, sample_weight=None):
+def _stream(y_true, y_score, device, **arrays):
     accumulator = gpuauc.Accumulator(device=device)
     for part in (slice(1001), slice(1001, None)):
-        weights = None if sample_weight is None else sample_weight[part]
-        accumulator.update(y_true[part], y_score[part], sample_weight=weights)
+        extras = {name: array[part] for name, array in arrays.items()}
+        accumulator.update(y_true[part], y_score[part], **extras)
     return accumulator.roc_auc(), accumulator.average_precision()
 
 
@@ -89,6 +89,7 @@ def cases():
         yield f"weighted {dtype}", auc, (y, scores), weighted
         yield f"stream {dtype}", _stream, (y, scores), {}
         yield f"weighted stream {dtype}", _stream, (y, scores), weighted
+        yield f"masked stream {dtype}", _stream, (y, scores), {"mask": keep}
         yield f"groups {dtype}", gpuauc.grouped_roc_auc, (y, scores, groups), {}
         yield f"strided {dtype}", _strided, (y, scores), {}
         yield f"misaligned {dtype}", _misaligned, (y, scores), {}
@@ -104,6 +105,8 @@ def cases():
     yield "ignore_index", ap, (np.where(keep, y, -100), single), {"ignore_index": -100}
     yield "max_fpr", auc, (y, single), {"max_fpr": 0.2, "sample_weight": weights}
     yield "pr curve", gpuauc.precision_recall_curve, (y, single), {"sample_weight": weights}
+    yield "DET curve", gpuauc.det_curve, (y, single), {"drop_intermediate": True}
+    yield "confusion", gpuauc.confusion_matrix_at_thresholds, (y, single), {}
     yield "two groups", gpuauc.grouped_average_precision, (y, single, groups % 2), {}
     yield "weighted groups", gpuauc.grouped_roc_auc, (y, single, groups), {"sample_weight": weights}
     yield "evaluate", _questions, (y, single), {}

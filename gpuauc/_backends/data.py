@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from gpuauc._backends.formats import Array, ScoreFormat
@@ -51,6 +51,9 @@ class Tally:
     segments: Array  # int64; the numbers of the segments present, ascending
     keys: Array | None = None  # each entry's score, as a key
     entry_of_row: Array | None = None  # int64; -1 for a dropped row
+    known_totals: tuple[float, float] | None = field(
+        default=None, init=False
+    )  # spares a GPU a wait
 
     @property
     def is_weighted(self) -> bool:
@@ -98,6 +101,29 @@ Height: TypeAlias = Callable[..., Array]
 # ``redraw(count, rng)`` draws as many rows as there are, with replacement, ``count`` times over. It
 # returns how many draws fell before each bound, as int64 of shape (count, bounds).
 Redraw: TypeAlias = Callable[[int, "np.random.Generator"], Array]
+
+
+class Neighbours(NamedTuple):
+    """An entry's sums, between those of the entries above and below it."""
+
+    tp_above: Array
+    tp: Array
+    tp_below: Array
+    fp_above: Array
+    fp: Array
+    fp_below: Array
+
+
+class CurvePlan(NamedTuple):
+    """How a tally's entries become a curve's points. Its functions are traced, as a height is."""
+
+    columns: Callable[[Array, Array, float, float], Sequence[Array]]  # of tp, fp and ``totals``
+    totals: tuple[float, float]
+    rule: Callable[[Neighbours], Array] | None = None  # which entries to keep beside the two ends
+    origin: tuple[float, float] | None = None  # a point before them, at a score of infinity
+    widen: bool = False  # the scores, to float64; otherwise they stay as stored
+    reverse: bool = False
+    entries: slice = slice(None)  # at least one
 
 
 class HeightSums(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from gpuauc._backends.collector import Collector
-from gpuauc._backends.data import Height, HeightSums, PairCount, Redraw, Rows, Tally
+from gpuauc._backends.data import CurvePlan, Height, HeightSums, PairCount, Redraw, Rows, Tally
 from gpuauc._backends.formats import Array, ScoreFormat
 
 Item = TypeVar("Item")
@@ -103,6 +103,9 @@ class Backend(Protocol):
         With ``exact``, for counts only, the arithmetic is int64's and wraps around.
         ``on_host`` gives NumPy arrays, in one transfer.
         """
+
+    def tabulate(self, tally: Tally, plan: CurvePlan) -> list[Array]:
+        """The plan's float64 columns and then the scores, for an unsegmented tally with keys."""
 
     def segment_sums(self, values: Array, starts: Array) -> Array:
         """The sum of each ``values[starts[i]:starts[i + 1]]``, int64 or float64, in a fixed order.

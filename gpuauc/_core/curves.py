@@ -2,77 +2,66 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from gpuauc._backends.data import Tally
+from gpuauc._backends.data import CurvePlan, Neighbours, Tally
 from gpuauc._backends.formats import FLOAT64, Array, ScoreFormat
 from gpuauc._backends.layout import spans
 from gpuauc._backends.protocol import Backend
 
 Curve = tuple[Array, Array, Array]
-Rule = Callable[[Array, Array], Array]  # from tp and fp: which entries but the two ends to keep
-Columns = Callable[[Array, Array, Array], Sequence[Array]]  # from tp, fp and stored scores
 
 
 def totals(tally: Tally) -> tuple[float, float]:
     """The weight of the positives and of the negatives."""
-    return tally.tp[-1].item(), tally.fp[-1].item()
+    if tally.known_totals is None:
+        tally.known_totals = tally.tp[-1].item(), tally.fp[-1].item()
+    return tally.known_totals
 
 
 def roc(tally: Tally, *, drop_intermediate: bool) -> Curve:
     """FPR, TPR and thresholds. A rate is NaN if its class is absent."""
     pos, neg = (total or math.nan for total in totals(tally))
-
-    def columns(tp: Array, fp: Array, scores: Array) -> Curve:
-        return fp / neg, tp / pos, tally.backend.widen(scores, tally.format)
-
     rule = _is_corner if drop_intermediate else None
-    fpr, tpr, thresholds = _tabulate(tally, columns, rule, origin=(0 / neg, 0 / pos, math.inf))
+    plan = CurvePlan(_fpr_and_tpr, (pos, neg), rule, origin=(0 / neg, 0 / pos), widen=True)
+    fpr, tpr, thresholds = tally.backend.tabulate(tally, plan)
     return fpr, tpr, thresholds
 
 
 def precision_recall(tally: Tally, *, drop_intermediate: bool) -> Curve:
     """Precision, recall and thresholds. Without positives, recall is 1 as in scikit-learn."""
-    pos, _ = totals(tally)
-
-    def columns(tp: Array, fp: Array, scores: Array) -> Curve:
-        return tp / (tp + fp), tp / pos if pos else tp + 1.0, tally.format.presentable(scores)
-
+    columns = _precision_and_recall if totals(tally)[0] else _without_positives
     rule = _borders_a_positive if drop_intermediate else None
-    precision, recall, thresholds = _tabulate(tally, columns, rule, origin=(1, 0, 0), reverse=True)
-    return precision, recall, thresholds[:-1]
+    plan = CurvePlan(columns, totals(tally), rule, origin=(1, 0), reverse=True)
+    precision, recall, scores = tally.backend.tabulate(tally, plan)
+    return precision, recall, tally.format.presentable(scores[:-1])
 
 
 def det(tally: Tally, *, drop_intermediate: bool) -> Curve:
     """FPR, FNR and thresholds, between the points with no false alarm and with no miss."""
     pos, neg = totals(tally)
-
-    def columns(tp: Array, fp: Array, scores: Array) -> Curve:
-        return fp / neg, (pos - tp) / pos, tally.backend.widen(scores, tally.format)
-
     first = count_up_to(tally, tally.fp, 0) - 1
     stop = count_up_to(tally, tally.tp, pos, inclusive=False) + 1
-    origin = (0, 1, math.inf) if first < 0 else None
+    origin = (0, 1) if first < 0 else None
     if origin and drop_intermediate:
         first = count_up_to(tally, tally.tp, 0) - 1
     rule = _borders_a_positive if drop_intermediate else None
-    entries = range(max(first, 0), max(stop, first + 1))
-    fpr, fnr, thresholds = _tabulate(tally, columns, rule, origin, reverse=True, entries=entries)
+    entries = slice(max(first, 0), max(stop, first + 1))
+    plan = CurvePlan(
+        _fpr_and_fnr, (pos, neg), rule, origin, widen=True, reverse=True, entries=entries
+    )
+    fpr, fnr, thresholds = tally.backend.tabulate(tally, plan)
     return fpr, fnr, thresholds
 
 
 def confusion_matrices(tally: Tally) -> list[Array]:
     """tn, fp, fn, tp and thresholds."""
     pos, neg = map(float, totals(tally))
-
-    def columns(tp: Array, fp: Array, scores: Array) -> Sequence[Array]:
-        return neg - fp, 1.0 * fp, pos - tp, 1.0 * tp, tally.format.presentable(scores)
-
-    return _tabulate(tally, columns)
+    *counts, scores = tally.backend.tabulate(tally, CurvePlan(_confusion, (pos, neg)))
+    return [*counts, tally.format.presentable(scores)]
 
 
 def trapezoid(
@@ -112,63 +101,31 @@ def count_up_to(tally: Tally, sums: Array, limit: float, *, inclusive: bool = Tr
     return int(tally.backend.xp.searchsorted(sums, wanted, "right" if inclusive else "left").item())
 
 
-def _is_corner(tp: Array, fp: Array) -> Array:
-    rise, run = tp[1:] - tp[:-1], fp[1:] - fp[:-1]
-    return (rise[1:] != rise[:-1]) | (run[1:] != run[:-1])
+def _fpr_and_tpr(tp: Array, fp: Array, pos: float, neg: float) -> Sequence[Array]:
+    return fp / neg, tp / pos
 
 
-def _borders_a_positive(tp: Array, fp: Array) -> Array:
-    return tp[2:] != tp[:-2]
+def _fpr_and_fnr(tp: Array, fp: Array, pos: float, neg: float) -> Sequence[Array]:
+    return fp / neg, (pos - tp) / pos
 
 
-def _tabulate(
-    tally: Tally,
-    columns: Columns,
-    rule: Rule | None = None,
-    origin: Sequence[float] | None = None,
-    *,
-    reverse: bool = False,
-    entries: range | None = None,
-) -> list[Array]:
-    """``origin``, then ``columns`` at the entries that ``rule`` keeps, a block at a time."""
-    backend, xp = tally.backend, tally.backend.xp
-    assert tally.keys is not None
-    within = slice(None) if entries is None else slice(entries.start, entries.stop)
-    tp, fp, keys = tally.tp[within], tally.fp[within], tally.keys[within]
-    blocks = spans(len(tp), backend.block_size)
+def _precision_and_recall(tp: Array, fp: Array, pos: float, neg: float) -> Sequence[Array]:
+    return tp / (tp + fp), tp / pos
 
-    def choose(span: slice) -> Array:
-        is_kept = xp.ones(span.stop - span.start, bool)
-        start, stop = max(span.start, 1), min(span.stop, len(tp) - 1)
-        if rule is not None and start < stop:
-            around = slice(start - 1, stop + 1)
-            is_kept[start - span.start : stop - span.start] = rule(tp[around], fp[around])
-        return is_kept
 
-    choices = backend.map(choose, blocks) if rule else None
-    sizes = (
-        [int(xp.count_nonzero(is_kept)) for is_kept in choices]
-        if choices
-        else [span.stop - span.start for span in blocks]
+def _without_positives(tp: Array, fp: Array, pos: float, neg: float) -> Sequence[Array]:
+    return 0.0 * tp, tp + 1.0
+
+
+def _confusion(tp: Array, fp: Array, pos: float, neg: float) -> Sequence[Array]:
+    return neg - fp, 1.0 * fp, pos - tp, 1.0 * tp
+
+
+def _is_corner(at: Neighbours) -> Array:
+    return (at.tp_below - at.tp != at.tp - at.tp_above) | (
+        at.fp_below - at.fp != at.fp - at.fp_above
     )
-    offsets = list(itertools.accumulate(sizes, initial=int(origin is not None)))
 
-    def evaluate(index: int) -> Sequence[Array]:
-        parts = [array[blocks[index]] for array in (tp, fp, keys)]
-        if choices:
-            chosen = xp.flatnonzero(choices[index])
-            parts = [part.take(chosen) for part in parts]
-        return columns(parts[0], parts[1], tally.format.decode(parts[2]))
 
-    first_block = evaluate(0)
-    table = [xp.empty(offsets[-1], column.dtype) for column in first_block]
-    targets = [column[::-1] for column in table] if reverse else table
-
-    def fill(index: int) -> None:
-        for target, column in zip(targets, evaluate(index) if index else first_block, strict=True):
-            target[offsets[index] : offsets[index + 1]] = column
-
-    backend.map(fill, range(len(blocks)))
-    for target, value in zip(targets, origin or (), strict=False):
-        target[:1] = value
-    return table
+def _borders_a_positive(at: Neighbours) -> Array:
+    return at.tp_below != at.tp_above

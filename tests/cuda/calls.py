@@ -107,6 +107,7 @@ def spread(n):
         "precision-float64": call(precision, y_score=scores.astype(np.float64)),
         "precision-weights": call(precision, sample_weight=weights.astype(np.float32)),
         "roc-curve": call(gpuauc.roc_curve, drop_intermediate=False),
+        "roc-corners": call(gpuauc.roc_curve),
         "precision-curve": call(gpuauc.precision_recall_curve, sample_weight=weights),
         "evaluation": call(evaluated),
         "comparison": call(compared),

@@ -8,7 +8,17 @@ import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.collector import Collector
-from gpuauc._backends.cpu import columns, histogram, pairs, redraw, rowwise, sums, tally, threads
+from gpuauc._backends.cpu import (
+    columns,
+    histogram,
+    pairs,
+    points,
+    redraw,
+    rowwise,
+    sums,
+    tally,
+    threads,
+)
 from gpuauc._backends.cpu.collector import CpuCollector
 from gpuauc._backends.data import Height, HeightSums, Rows, Tally
 from gpuauc._backends.formats import Array, ScoreFormat
@@ -86,6 +96,7 @@ class CpuBackend:
     keys = staticmethod(rowwise.keys)
     widen = staticmethod(rowwise.widen)
     row_sums = staticmethod(rowwise.row_sums)
+    tabulate = staticmethod(points.tabulate)
     segment_sums = staticmethod(sums.segment_sums)
     redrawer = staticmethod(redraw.redrawer)
     count_pairs = staticmethod(pairs.count_pairs)

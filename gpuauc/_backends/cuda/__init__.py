@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.collector import Collector
-from gpuauc._backends.cuda import columns, pairs, redraw, rowwise, sums, tally, transfer
+from gpuauc._backends.cuda import columns, pairs, points, redraw, rowwise, sums, tally, transfer
 from gpuauc._backends.cuda.collector import CudaCollector
 from gpuauc._backends.cuda.context import DeviceContext
 from gpuauc._backends.data import Redraw, Rows, Tally
@@ -73,6 +73,7 @@ class CudaBackend(DeviceContext):
     row_sums = staticmethod(rowwise.row_sums)
     sum_heights = staticmethod(sums.sum_heights)
     sum_row_heights = staticmethod(sums.sum_row_heights)
+    tabulate = staticmethod(points.tabulate)
     segment_sums = staticmethod(sums.segment_sums)
     count_pairs = staticmethod(pairs.count_pairs)
 

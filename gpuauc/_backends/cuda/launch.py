@@ -58,6 +58,10 @@ def kernel(file: str, name: str, format: ScoreFormat | None = None, **defines: o
             "ZERO_KEY": f"Key({format.zero_key}ull)",
             "INFINITY_BITS": f"Key({format.infinity or 0}ull)",
         }
+        if format.infinity is None:
+            defines["NUMBER"] = c_type(format.storage)
+        else:
+            defines["MANTISSA_BITS"] = (format.infinity & -format.infinity).bit_length() - 1
     folder = resources.files(__package__) / "kernels"
     lines = [
         f"#define {key} {+value if isinstance(value, bool) else value}"

@@ -68,7 +68,7 @@ def row_sums(matrix: Array, format: ScoreFormat, tolerance: float) -> tuple[Arra
     (height, width), (row_stride, column_stride) = matrix.shape, strides(matrix)
     team = 1 if abs(row_stride) < abs(column_stride) else min(32, 1 << (width // 8).bit_length())
     sums, is_any_off = cupy.empty(height, np.float64), cupy.zeros(1, np.int64)
-    _scores_kernel("row_sums", format)(
+    kernel("scores", "row_sums", format)(
         blocks_for(height * team),
         *(matrix, height, width, row_stride, column_stride, team, tolerance, sums, is_any_off),
     )
@@ -77,12 +77,5 @@ def row_sums(matrix: Array, format: ScoreFormat, tolerance: float) -> tuple[Arra
 
 def _map_scores(name: str, scores: Array, format: ScoreFormat, dtype: Any) -> Array:
     result = cupy.empty(scores.shape, dtype)
-    _scores_kernel(name, format)(blocks_for(scores.size), contiguous(scores), scores.size, result)
+    kernel("scores", name, format)(blocks_for(scores.size), contiguous(scores), scores.size, result)
     return result
-
-
-def _scores_kernel(name: str, format: ScoreFormat) -> Kernel:
-    if format.infinity is None:
-        return kernel("scores", name, format, NUMBER=c_type(format.storage))
-    mantissa_bits = (format.infinity & -format.infinity).bit_length() - 1
-    return kernel("scores", name, format, MANTISSA_BITS=mantissa_bits)

@@ -79,9 +79,9 @@ def _scan(
     span = _STEP * max(1, blocks_for(size, _STEP * _WARPS * tuning.GPU_SPANS))
     blocks = blocks_for(size, span * _WARPS)
     rows = source, size, span, cupy.empty(blocks * _TOTALS_WORDS, np.int64)
-    sizes = cupy.zeros(3, np.int64)
+    sizes = cupy.zeros(5, np.int64)
     kernel("tally", "total_spans", format, **defines)(blocks, *rows, sizes)
-    entries, segments, is_suspect = fetch(sizes)
+    entries, segments, is_suspect, pos, neg = fetch(sizes)
     if is_suspect:
         raise SuspectRowsError
 
@@ -93,4 +93,7 @@ def _scan(
     if entries:
         write_entries = kernel("tally", "write_entries", format, **defines)
         write_entries(blocks, *rows, tp, fp, entry_keys, starts, numbers, entry_of_row)
-    return Tally(backend, format, tp, fp, starts, numbers, entry_keys, entry_of_row)
+    result = Tally(backend, format, tp, fp, starts, numbers, entry_keys, entry_of_row)
+    if pos or neg:
+        result.known_totals = pos, neg
+    return result

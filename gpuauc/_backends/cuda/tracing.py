@@ -1,4 +1,4 @@
-"""Turn a height, written once in NumPy's terms, into a C expression."""
+"""Turn a formula, written once in NumPy's terms, into a C expression."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from gpuauc._backends.data import Height, Standing
+from gpuauc._backends.data import Height, Neighbours, Standing
 
 _TEMPLATES: dict[Callable[..., Any], str] = {
     np.add: "({} + {})",
@@ -22,6 +22,8 @@ _TEMPLATES: dict[Callable[..., Any], str] = {
     np.greater: "({} > {})",
     np.greater_equal: "({} >= {})",
     np.equal: "({} == {})",
+    np.not_equal: "({} != {})",
+    np.bitwise_or: "({} | {})",
     np.minimum: "minimum({}, {})",
     np.maximum: "maximum({}, {})",
     np.where: "({} ? {} : {})",
@@ -50,3 +52,14 @@ def trace(height: Height, n_parameters: int) -> str:
     """The height in the names that sums.cu and standings.cu give their variables."""
     parameters = (_Expression(f"parameters.at[{i}]") for i in range(n_parameters))
     return _code(height(Standing(*map(_Expression, Standing._fields)), *parameters))
+
+
+@functools.cache
+def trace_columns(columns: Callable[..., Any]) -> list[str]:
+    """A curve's columns, in the names of points.cu."""
+    return [*map(_code, columns(*map(_Expression, ("tp", "fp", "pos_total", "neg_total"))))]
+
+
+@functools.cache
+def trace_rule(rule: Callable[[Neighbours], Any]) -> str:
+    return _code(rule(Neighbours(*map(_Expression, Neighbours._fields))))

@@ -96,6 +96,19 @@ constexpr Key SIGN_BIT = Key(1) << (KEY_WIDTH - 1);
 __device__ inline Key key_of(Key bits) {
   return INFINITY_BITS && bits & SIGN_BIT ? bits - 1 : bits ^ ZERO_KEY;
 }
+__device__ inline Key bits_of(Key key) {
+  return INFINITY_BITS && key > ZERO_KEY ? key + 1 : key ^ ZERO_KEY;
+}
+// NUMBER is an integer format's type; MANTISSA_BITS is a float's.
+__device__ inline double value_of(Key bits) {
+#ifdef NUMBER
+  return NUMBER(bits);
+#elif MANTISSA_BITS == 52
+  return __longlong_as_double(bits);
+#else
+  return widen_float<KEY_WIDTH, MANTISSA_BITS>(bits);
+#endif
+}
 __device__ inline bool is_nan(Key bits) {
   return INFINITY_BITS && Key(bits & ~SIGN_BIT) > INFINITY_BITS;
 }

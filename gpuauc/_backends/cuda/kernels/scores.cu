@@ -1,14 +1,4 @@
-// Passes over stored scores. NUMBER is an integer format's type; MANTISSA_BITS is a float's.
-
-__device__ inline double value_of(Key bits) {
-#ifdef NUMBER
-  return NUMBER(bits);
-#elif MANTISSA_BITS == 52
-  return __longlong_as_double(bits);
-#else
-  return widen_float<KEY_WIDTH, MANTISSA_BITS>(bits);
-#endif
-}
+// Passes over stored scores.
 
 extern "C" __global__ void make_keys(const Key* scores, i64 n, Key* keys) {
   if (i64 i = thread_number(); i < n) keys[i] = key_of(scores[i]);

@@ -109,7 +109,7 @@ template <class Visit> __device__ void walk(const Source& source, i64 n, i64 spa
   }
 }
 
-struct Sizes { u64 entries, segments, is_suspect; };
+struct Sizes { u64 entries, segments, is_suspect, pos, neg; };  // the last two for plain counts
 struct BlockTotals { Prefix before_warp[WARPS], all; };
 
 // `span` is a multiple of 32 * IN_FLIGHT.
@@ -140,6 +140,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) total_spans(
   totals[blockIdx.x].all = sum;
   atomicAdd(&sizes->entries, u64(sum.entries));
   atomicAdd(&sizes->segments, u64(sum.segments));
+#if !WEIGHTED && !SEGMENTED
+  atomicAdd(&sizes->pos, u64(sum.sums.pos.count));
+  atomicAdd(&sizes->neg, u64(sum.sums.neg.count));
+#endif
 }
 
 // The weights of the lanes from `head` up to this one.
