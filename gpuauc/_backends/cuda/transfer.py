@@ -102,24 +102,22 @@ def _upload(host: Array) -> Array:
     pieces = spans(host.size, size)
 
     def send(share: list[slice]) -> None:
-        with device.device:
-            slots = [
-                (
-                    cupy.cuda.alloc_pinned_memory(size * itemsize),
-                    cupy.cuda.Event(disable_timing=True),
-                )
-                for _ in share[:2]
-            ]
-            try:
-                for piece, (slot, sent) in zip(share, itertools.cycle(slots)):
-                    sent.synchronize()
-                    staged = np.frombuffer(slot, host.dtype, piece.stop - piece.start)
-                    np.copyto(staged, source[piece])
-                    target = device.data + piece.start * itemsize
-                    target.copy_from_host_async(slot.ptr, staged.nbytes, stream)
-                    sent.record(stream)
-            finally:
-                stream.synchronize()  # before the slots go back to CuPy's pinned pool
+        # Not undone, since selecting GPU 0 again in a worker would start a context on it.
+        cupy.cuda.runtime.setDevice(device.data.device_id)
+        slots = [
+            (cupy.cuda.alloc_pinned_memory(size * itemsize), cupy.cuda.Event(disable_timing=True))
+            for _ in share[:2]
+        ]
+        try:
+            for piece, (slot, sent) in zip(share, itertools.cycle(slots)):
+                sent.synchronize()
+                staged = np.frombuffer(slot, host.dtype, piece.stop - piece.start)
+                np.copyto(staged, source[piece])
+                target = device.data + piece.start * itemsize
+                target.copy_from_host_async(slot.ptr, staged.nbytes, stream)
+                sent.record(stream)
+        finally:
+            stream.synchronize()  # before the slots go back to CuPy's pinned pool
 
     stream.synchronize()  # with per-thread default streams, the others would not wait their turn
     threads = min(thread_count(), len(pieces))
