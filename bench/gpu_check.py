@@ -19,9 +19,10 @@ from pathlib import Path
 
 from bench import ROOT
 
-# Steps of one stage share the card. The huge tests need all its memory, and timings need quiet.
-STAGES = [["suite", "memcheck", "racecheck"], ["huge"], ["bench"]]
-SECONDS = {"suite": 210, "memcheck": 210, "racecheck": 210, "huge": 80, "bench": 160}
+# Steps of one stage share the card. A sanitizer crawls beside the suite's many processes, the huge
+# tests need all the memory, and timings need quiet.
+STAGES = [["suite"], ["memcheck", "racecheck"], ["huge"], ["bench"]]
+SECONDS = {"suite": 185, "memcheck": 80, "racecheck": 80, "huge": 35, "bench": 140}
 GRACE_SECONDS = 8  # after an interrupt, for pytest to report what it has
 HUGE_TESTS = "tests/cuda/test_huge.py"
 
@@ -41,7 +42,7 @@ def _steps(out, emulated):
     }
     few_threads = {"OMP_NUM_THREADS": "2"}
     suite = [*pytest, f"--ignore={HUGE_TESTS}", "--durations=8"]
-    workers = min(10, (os.cpu_count() or 1) - 2)
+    workers = min(12, (os.cpu_count() or 1) - 2)
     if workers > 1 and importlib.util.find_spec("xdist"):
         suite += ["-n", str(workers), "--dist", "worksteal"]
 
