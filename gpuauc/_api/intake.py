@@ -50,8 +50,7 @@ class Intake:
         batch = read_batch(y_true, y_score, sample_weight, mask, ignore_index, backend=backend)
         if not (batch.labels.size or batch.scores.size):
             return
-        with backend, ranking():
-            self._handover.catch_up(backend.xp)
+        with backend, ranking(), self._handover.to(backend.xp):
             align(batch, self.options)
             if self.stream and self._backlog and self._backlog.suits(batch):
                 if self._backlog.is_full:
@@ -81,8 +80,7 @@ class Intake:
         negative = screen.negative_among([other.negative])
         if contents is not None:
             backend = self._backend_for(origin)
-            with backend, ranking():
-                self._handover.catch_up(backend.xp)
+            with backend, ranking(), self._handover.to(backend.xp):
                 self._clear_backlog()
                 stream, self._backlog = self._stream_for(backend, contents.format), None
                 with widening(stream.format, contents.format):
@@ -95,8 +93,7 @@ class Intake:
         """Waits for a GPU. After a fault the rows are of no use, so they are left out."""
         self.shortcut, screen, contents = no_shortcut, self._screen, None
         if self.stream is not None:
-            with self.stream.backend, ranking():
-                self._handover.catch_up(self.stream.backend.xp)
+            with self.stream.backend, ranking(), self._handover.to(self.stream.backend.xp):
                 self._clear_backlog()
                 screen.read_ledger(self.stream.backend)
                 contents = None if screen.fault else self.stream.contents()
@@ -136,13 +133,12 @@ class Intake:
             with widening(stream.format, given_format):
                 batch.scores = widened(batch.backend, batch.scores, given_format, stream.format)
             batch.format = stream.format
-        is_collected = self._collect(stream, batch)
-        if not is_collected:
+        if not self._collect(stream, batch):
             self._screen_into(stream, batch)
         self._backlog = None
         if given_format is stream.format:
             self._open_shortcut(stream, y_true, y_score, batch)
-            if not is_collected and self._may_wait(stream, batch):
+            if self._may_wait(stream, batch):
                 self._backlog = Backlog(batch)
         return stream
 
@@ -167,12 +163,20 @@ class Intake:
     def _may_wait(self, stream: Stream, batch: Batch) -> bool:
         """Whether batches like this one may pile up, which a state of fixed size rules out."""
         is_bounded = self.options.max_bytes is not None or isinstance(stream, HistogramStream)
-        return not is_bounded and self._screen.checks_later(batch)
+        is_slow = batch.weights is not None or isinstance(stream, MatrixStream)
+        return is_slow and not is_bounded and self._screen.checks_later(batch)
 
     def _clear_backlog(self) -> None:
-        if self.stream and self._backlog and (batch := self._backlog.joined()):
-            self._screen_into(self.stream, batch)
-            self._backlog.clear()
+        stream, backlog = self.stream, self._backlog
+        if stream and backlog and (batch := backlog.joined()):
+            before = stream.nbytes
+            try:
+                self._screen_into(stream, batch)
+            except BaseException:
+                if stream.nbytes != before:  # stored, and then interrupted while compacting
+                    backlog.clear()
+                raise
+            backlog.clear()
 
     def _open_shortcut(self, stream: Stream, y_true: Any, y_score: Any, batch: Batch) -> None:
         if isinstance(stream, MatrixStream) or batch.weights is not None or batch.keep is not None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -57,15 +59,34 @@ class Collector(Protocol):
 
 
 class Handover:
-    """Orders the work on a store that outlives a call, since the next may be in another stream."""
+    """Orders the work on a store that outlives a call, since the next may be in another stream.
+
+    Use it as ``with handover.to(xp):``. The host does not wait.
+    """
 
     def __init__(self) -> None:
         self._last: Any = None
+        self._earlier: dict[int, Any] = {}
 
-    def catch_up(self, xp: Any) -> None:
-        """Queue the current CUDA stream behind the one of the last call. The host does not wait."""
+    def to(self, xp: Any) -> Handover:
+        """Queue the current CUDA stream behind the one of the last call."""
         if xp is not np:
-            current = xp.cuda.get_current_stream()
-            if self._last is not None and self._last.ptr != current.ptr:
-                current.wait_event(self._last.record())
+            last, current = self._last, xp.cuda.get_current_stream()
+            if last is not None and last.ptr != current.ptr:
+                current.wait_event(last.record())
+                self._earlier[last.ptr] = last
+                self._earlier.pop(current.ptr, None)
             self._last = current
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        # A freed block goes straight back to the stream that allocated it, to be overwritten.
+        for stream in self._earlier.values():
+            stream.wait_event(self._last.record())
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self._earlier and not is_finalizing():  # the same for the whole store
+            self._last.synchronize()

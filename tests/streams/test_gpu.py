@@ -1,10 +1,13 @@
 """An accumulator on a GPU whose memory runs out, or whose caller changes streams."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import gpuauc
 from gpuauc._backends import tuning
+from gpuauc._core.streams.binary import RowStream
 from tests.arrays import assert_close
 from tests.streams.rows import binary, filled, multiclass, multilabel, weights
 
@@ -132,7 +135,40 @@ def test_a_new_stream_queues_behind_the_last(cupy, backend_name, monkeypatch):
         with stream:
             accumulator.update(*batch)
     assert accumulator.evaluate().n_pos == 5 * batch[0].sum()
-    assert waiting == [second, first, cupy.cuda.Stream.null]
+    # Each new stream waits for the last, and the earlier ones then wait for its call.
+    assert waiting == [second, first, first, second, cupy.cuda.Stream.null, second, first]
+
+
+@each_kind
+def test_rows_held_on_one_stream_are_not_overwritten_while_another_reads_them(
+    backend_name, rows, extras, options
+):
+    if backend_name != "cuda":
+        pytest.skip("needs a real GPU")
+    torch = pytest.importorskip("torch")
+    arrays = dict(zip(("y_true", "y_score"), rows, strict=True)) | extras
+    tensors = {name: torch.tensor(array, device="cuda") for name, array in arrays.items()}
+    accumulator = gpuauc.Accumulator(**options)
+    first, second = torch.cuda.Stream(), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    for start in range(0, 3000, 10):
+        with torch.cuda.stream(first if start < 2000 else second):
+            torch.cuda._sleep(1_000_000_000 * (start == 2000))
+            accumulator.update(**{name: t[start : start + 10] for name, t in tensors.items()})
+    with torch.cuda.stream(first):
+        litter = [torch.full((128,), torch.nan, device="cuda") for _ in range(1000)]
+    assert_close(accumulator.roc_auc(), filled(*rows, **extras, **options).roc_auc())
+    del litter
+
+
+def test_an_interrupted_result_counts_no_row_twice(cupy, monkeypatch):
+    accumulator = filled(*binary(1000), put=cupy.asarray, sample_weight=np.ones(1000))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(RowStream, "_update_bytes", lambda _: 0)
+        patch.setattr(RowStream, "contents", mock.Mock(side_effect=KeyboardInterrupt))
+        accumulator.roc_auc()
+    evaluation = accumulator.evaluate()
+    assert evaluation.n_pos + evaluation.n_neg == 1000
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
