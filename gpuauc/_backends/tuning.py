@@ -18,7 +18,7 @@ GPU_FEW_POSITIVES = 1 << 17  # up to here, one-vs-rest does not wait to merge eq
 GPU_SPANS = 2048  # blocks in a scan; fixed, so that sums have one order on every card
 GPU_CHUNK = 256  # the fewest entries that one warp sums for a long segment
 GPU_UPLOAD_BYTES = 1 << 21  # a pinned slot, small enough to stay in the cache until it is sent
-GPU_AUTO_CELLS = 1 << 20  # from here, ``device="auto"`` moves host data to a GPU
+GPU_AUTO_CELLS = 300_000  # from here, ``device="auto"`` moves host data to a GPU
 
 STREAM_REVIEW_BYTES = 1 << 18  # from here, a stream looks for repeated scores to count
 GPU_STREAM_REVIEW_BYTES = 1 << 30  # the same within an update on a GPU, where it means a wait
