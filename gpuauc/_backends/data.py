@@ -51,9 +51,8 @@ class Tally:
     segments: Array  # int64; the numbers of the segments present, ascending
     keys: Array | None = None  # each entry's score, as a key
     entry_of_row: Array | None = None  # int64; -1 for a dropped row
-    known_totals: tuple[float, float] | None = field(
-        default=None, init=False
-    )  # spares a GPU a wait
+    # The last tp and fp, once known: reading them waits for a GPU.
+    known_totals: tuple[float, float] | None = field(default=None, init=False)
 
     @property
     def is_weighted(self) -> bool:

@@ -25,6 +25,7 @@ class ScoreFormat:
         self.key_dtype = np.dtype(f"u{self.storage.itemsize}")
         self.signed_dtype = np.dtype(f"i{self.storage.itemsize}")
         self.infinity = infinity  # the bits of +inf; greater magnitudes are NaN
+        self.mantissa_bits = (infinity & -infinity).bit_length() - 1 if infinity else 0
         self.sign_bit = 1 << self.bits - 1
         is_unsigned = infinity is None and self.storage.kind == "u"
         self.zero_key = 2 * self.sign_bit - 1 if is_unsigned else self.sign_bit - 1

@@ -30,8 +30,7 @@ def rounded(format: ScoreFormat, number: float) -> float:
         return number
     largest = format.score_of(format.zero_key - format.infinity + 1)
     smallest = format.score_of(format.zero_key - 1)
-    fraction_bits = (format.infinity & -format.infinity).bit_length() - 1
-    spacing = max(math.ldexp(1, math.frexp(number)[1] - 1 - fraction_bits), smallest)
+    spacing = max(math.ldexp(1, math.frexp(number)[1] - 1 - format.mantissa_bits), smallest)
     nearest = round(number / spacing) * spacing
     return nearest if abs(nearest) <= largest else math.copysign(math.inf, number)
 

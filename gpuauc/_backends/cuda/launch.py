@@ -14,6 +14,7 @@ import numpy as np
 from gpuauc._backends.formats import Array, ScoreFormat
 
 THREADS = 256  # as in common.cuh
+WARPS = THREADS // 32
 
 
 class Kernel:
@@ -61,7 +62,7 @@ def kernel(file: str, name: str, format: ScoreFormat | None = None, **defines: o
         if format.infinity is None:
             defines["NUMBER"] = c_type(format.storage)
         else:
-            defines["MANTISSA_BITS"] = (format.infinity & -format.infinity).bit_length() - 1
+            defines["MANTISSA_BITS"] = format.mantissa_bits
     folder = resources.files(__package__) / "kernels"
     lines = [
         f"#define {key} {+value if isinstance(value, bool) else value}"

@@ -6,13 +6,12 @@ import cupy
 import numpy as np
 
 from gpuauc._backends import tuning
-from gpuauc._backends.cuda.launch import THREADS, blocks_for, c_type, kernel
+from gpuauc._backends.cuda.launch import THREADS, WARPS, blocks_for, c_type, kernel
 from gpuauc._backends.cuda.tracing import trace_columns, trace_rule
 from gpuauc._backends.cuda.transfer import fetch
 from gpuauc._backends.data import CurvePlan, Tally
 from gpuauc._backends.formats import Array
 
-_WARPS = THREADS // 32
 _MAX_COLUMNS = 4  # as in points.cu
 
 
@@ -22,11 +21,11 @@ def tabulate(tally: Tally, plan: CurvePlan) -> list[Array]:
     code = trace_columns(plan.columns)
     defines = {"STORED": c_type(tp.dtype), "COLUMNS": ", ".join(code)}
     span = 32 * blocks_for(len(tp), THREADS * tuning.GPU_SPANS)
-    blocks = blocks_for(len(tp), span * _WARPS)
+    blocks = blocks_for(len(tp), span * WARPS)
     entries, size, counts = (tp, fp, len(tp), span), len(tp), None
     if plan.rule is not None:
         defines["RULE"] = trace_rule(plan.rule)
-        counts = cupy.zeros(1 + blocks * _WARPS, np.uint64)
+        counts = cupy.zeros(1 + blocks * WARPS, np.uint64)
         kernel("points", "count_points", tally.format, **defines)(blocks, *entries, counts)
         (size,) = fetch(counts[:1])
 

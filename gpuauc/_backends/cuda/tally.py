@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.cuda.launch import (
-    THREADS,
+    WARPS,
     blocks_for,
     card,
     contiguous,
@@ -28,8 +28,7 @@ if TYPE_CHECKING:
     from gpuauc._backends.protocol import Backend
 
 _STEP = 128  # as in tally.cu: the rows that a warp reads at once,
-_WARPS = THREADS // 32
-_TOTALS_WORDS = 6 * (_WARPS + 1)  # and the size of a block's totals
+_TOTALS_WORDS = 6 * (WARPS + 1)  # and the size of a block's totals
 
 
 def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
@@ -76,8 +75,8 @@ def _scan(
     *,
     keys: bool,
 ) -> Tally:
-    span = _STEP * max(1, blocks_for(size, _STEP * _WARPS * tuning.GPU_SPANS))
-    blocks = blocks_for(size, span * _WARPS)
+    span = _STEP * max(1, blocks_for(size, _STEP * WARPS * tuning.GPU_SPANS))
+    blocks = blocks_for(size, span * WARPS)
     rows = source, size, span, cupy.empty(blocks * _TOTALS_WORDS, np.int64)
     sizes = cupy.zeros(5, np.int64)
     kernel("tally", "total_spans", format, **defines)(blocks, *rows, sizes)

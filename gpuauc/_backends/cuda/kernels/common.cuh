@@ -11,7 +11,7 @@ using i64 = long long;
 enum Role : u8 { NEGATIVE, POSITIVE, DROPPED, SUSPECT };
 
 constexpr u32 ALL_LANES = ~0u;
-constexpr int THREADS = 256;
+constexpr int THREADS = 256, WARPS = THREADS / 32;
 
 __device__ inline u32 lane() { return threadIdx.x & 31; }
 __device__ inline u32 lanes_below() { return (1u << lane()) - 1; }

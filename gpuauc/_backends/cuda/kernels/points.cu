@@ -3,7 +3,6 @@
 
 using Stored = STORED;
 using Value = double;
-constexpr int WARPS = THREADS / 32;
 
 // Calls `visit(i, kept)` for each 32 entries of this warp's span. `kept` has a bit for each lane.
 template <class Visit>

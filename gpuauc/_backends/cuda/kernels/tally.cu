@@ -1,7 +1,7 @@
 // Resolve ties in sorted rows with a segmented scan. Each warp walks a span of rows, 32 at a time:
 // one pass totals the spans, and a second, knowing what comes before each, writes the entries.
 
-constexpr int WARPS = THREADS / 32, IN_FLIGHT = 4;
+constexpr int IN_FLIGHT = 4;
 
 #if WEIGHTED
 using Weight = double;
