@@ -15,7 +15,7 @@ from tests.arrays import CHECKOUT
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals and /proc")
 
 PRELUDE = """
-import os, signal, threading
+import os, signal, sys
 import numpy as np
 import gpuauc
 
@@ -29,6 +29,22 @@ def compute():
     )
 
 expected = compute()
+"""
+
+MEMORY_CAP = """
+import resource
+
+def outcome_with_room(kilobytes, is_right):
+    unlimited = resource.getrlimit(resource.RLIMIT_DATA)
+    with open("/proc/self/status") as status:
+        used = next(int(line.split()[1]) for line in status if line.startswith("VmData"))
+    resource.setrlimit(resource.RLIMIT_DATA, ((used + kilobytes) << 10, unlimited[1]))
+    try:
+        return "right" if is_right() else "wrong"
+    except MemoryError:
+        return "MemoryError"
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, unlimited)
 """
 
 
@@ -101,7 +117,7 @@ def test_a_call_while_the_interpreter_exits():
 
 
 def test_one_thread_gives_the_same_bits_and_starts_no_others():
-    script = "print(threading.active_count(), expected)"
+    script = "print(len(sys._current_frames()), expected)"
     n_threads, values = run_in_a_new_process(script, OMP_NUM_THREADS="1").split(maxsplit=1)
     assert n_threads == "1"
     assert values == run_in_a_new_process("print(expected)", OMP_NUM_THREADS="3")
@@ -110,21 +126,30 @@ def test_one_thread_gives_the_same_bits_and_starts_no_others():
 @on_linux
 def test_a_memory_cap_gives_the_right_value_or_memory_error():
     script = """
-import resource
-
-unlimited = resource.getrlimit(resource.RLIMIT_DATA)
-outcomes = set()
-for megabytes in (0, 1, 2, 4, 8, 16, 32, 64, 512):
-    with open("/proc/self/status") as status:
-        used = next(int(line.split()[1]) for line in status if line.startswith("VmData")) << 10
-    resource.setrlimit(resource.RLIMIT_DATA, (used + (megabytes << 20), unlimited[1]))
-    try:
-        outcome = "right" if compute() == expected else "wrong"
-    except MemoryError:
-        outcome = "MemoryError"
-    resource.setrlimit(resource.RLIMIT_DATA, unlimited)
-    outcomes.add(outcome)
-print(*sorted(outcomes))
+sizes = 0, 1, 2, 4, 8, 16, 32, 64, 512
+print(*sorted({outcome_with_room(size << 10, lambda: compute() == expected) for size in sizes}))
 """
     # A fixed threshold stops glibc from keeping freed arrays, which would hide the cap.
-    assert run_in_a_new_process(script, MALLOC_MMAP_THRESHOLD_="131072") == "MemoryError right"
+    outcomes = run_in_a_new_process(MEMORY_CAP + script, MALLOC_MMAP_THRESHOLD_="131072")
+    assert outcomes == "MemoryError right"
+
+
+@on_linux
+def test_room_for_a_threads_stack_and_no_more():
+    script = """
+import threading, time
+from gpuauc._backends.cpu.threads import thread_map
+
+os.sched_getaffinity, os.environ["OMP_NUM_THREADS"] = lambda _: range(2), "2"
+threading.stack_size(1 << 20)
+
+def is_right():
+    return thread_map(time.sleep, [0.002] * 2) == [None] * 2
+
+print(*{outcome_with_room(size, is_right) for size in range(1000, 1200, 4)})
+both = threading.Barrier(2, timeout=60)
+print(*sorted(thread_map(lambda _: both.wait(), range(2))))
+"""
+    outcomes, met = run_in_a_new_process(MEMORY_CAP + script, OMP_NUM_THREADS="1").splitlines()
+    assert set(outcomes.split()) - {"MemoryError"} == {"right"}
+    assert met == "0 1"  # a helper is back once there is room

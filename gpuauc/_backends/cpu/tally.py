@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from concurrent.futures import Future
+from queue import SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from gpuauc._backends.cpu.rowwise import keys as keys_of
 from gpuauc._backends.cpu.sorting import Block, Packing, indexed_packing, run_starts, sorted_blocks
 from gpuauc._backends.cpu.sums import running_sums
-from gpuauc._backends.cpu.threads import thread_map
+from gpuauc._backends.cpu.threads import receive, thread_map
 from gpuauc._backends.data import Rows, Tally
 from gpuauc._backends.formats import Array
 from gpuauc._backends.layout import whole_row_layout
@@ -50,21 +50,20 @@ def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
     all_keys = np.empty(room, rows.format.key_dtype) if keys else None
     entry_of_row = np.full(len(rows.scores), -1, np.int64) if locate else None
 
-    carries: list[Future[Carry]] = [Future() for _ in range(len(blocks) + 1)]
-    carries[0].set_result(Carry())
+    carries: list[SimpleQueue[Carry]] = [SimpleQueue() for _ in range(len(blocks) + 1)]
+    carries[0].put(Carry())
 
+    @np.errstate(over="ignore", invalid="ignore")  # the caller checks the totals
     def add_block(index: int) -> tuple[Array, Array]:
         local = _entries(rows, packing, blocks[index], keys=keys)
-        carry = carries[index].result()
+        carry = receive(carries[index])
         continues = int(local.segments[0] == carry.segment)
         count = len(local.tp)
         carried = continues * (count if len(local.starts) == 1 else int(local.starts[1]))
         last_tp, last_fp = local.tp[-1], local.fp[-1]
         if carried == count:
             last_tp, last_fp = last_tp + carry.tp, last_fp + carry.fp
-        carries[index + 1].set_result(
-            Carry(carry.entries + count, local.segments[-1], last_tp, last_fp)
-        )
+        carries[index + 1].put(Carry(carry.entries + count, local.segments[-1], last_tp, last_fp))
 
         span = slice(carry.entries, carry.entries + count)
         for out, sums, before in (tp[span], local.tp, carry.tp), (fp[span], local.fp, carry.fp):
@@ -79,21 +78,8 @@ def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
             entry_of_row[_payload(blocks[index].words, packing)] = entries.cumsum(out=entries)
         return local.starts[continues:] + carry.entries, local.segments[continues:]
 
-    def add_block_or_release(index: int) -> tuple[Array, Array]:
-        try:
-            with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the totals
-                return add_block(index)
-        except Exception as error:
-            if not carries[index + 1].done():
-                carries[index + 1].set_exception(error)
-            raise
-
-    try:
-        heads = thread_map(add_block_or_release, range(len(blocks)))
-    finally:  # after Ctrl-C, no thread may be left waiting
-        for carry in carries:
-            carry.cancel()
-    size = carries[-1].result().entries
+    heads = thread_map(add_block, range(len(blocks)))
+    size = carries[-1].get().entries
 
     def trim(array: Array) -> Array:
         return array[:size].copy() if size < room // 8 else array[:size]
