@@ -101,9 +101,8 @@ _this_thread = _ThisThread()
 
 class _Pool:
     def __init__(self) -> None:
-        self._seats = [
-            threading.Lock() for _ in range(tuning.CPU_MAX_THREADS)
-        ]  # a live thread each
+        # A thread holds its seat while it lives, so a free seat means one to start.
+        self._seats = [threading.Lock() for _ in range(tuning.CPU_MAX_THREADS)]
         self._invitations: queue.SimpleQueue[tuple[weakref.ref[_Map], threading.Lock]]
         self._invitations = queue.SimpleQueue()
 

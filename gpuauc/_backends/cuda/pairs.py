@@ -21,7 +21,7 @@ from gpuauc._backends.cuda.launch import (
 from gpuauc._backends.cuda.sorting import sort, sorted_words
 from gpuauc._backends.cuda.transfer import fetch
 from gpuauc._backends.data import PairCount, Rows, SuspectRowsError
-from gpuauc._backends.formats import Array, ScoreFormat
+from gpuauc._backends.formats import ScoreFormat
 from gpuauc._backends.layout import whole_row_layout
 
 MAX_ROWS = 6_000_000_000  # the sum of that many positions still fits 64 bits
@@ -57,7 +57,10 @@ def _compare_all_pairs(rows: Rows) -> PairCount:
         len(scores),
         totals,
     )
-    return _checked(totals)
+    twice_u, pos, neg, is_suspect = fetch(totals)
+    if is_suspect:
+        raise SuspectRowsError
+    return PairCount(twice_u, pos, neg)
 
 
 def _look_up_ranks(rows: Rows) -> PairCount:
@@ -83,10 +86,3 @@ def _rank_kernels(format: ScoreFormat) -> tuple[np.dtype[Any], Kernel, Kernel]:
         kernel("ranks", name, format, WORD=c_type(dtype)) for name in ("list_keys", "sum_ranks")
     )
     return dtype, list_keys, sum_ranks
-
-
-def _checked(totals: Array) -> PairCount:
-    twice_u, pos, neg, is_suspect = fetch(totals)
-    if is_suspect:
-        raise SuspectRowsError
-    return PairCount(twice_u, pos, neg)
