@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "doctor_visits.csv"
+from tests.arrays import CHECKOUT
+
+EXAMPLE = CHECKOUT / "examples" / "doctor_visits.csv"
 
 
 def write(name, content):

@@ -9,15 +9,17 @@ import numpy as np
 import pytest
 
 import gpuauc
+from tests.arrays import CHECKOUT
 from tests.cli.files import EXAMPLE, write, write_columns, write_parquet
 
-ROOT = Path(__file__).parents[2]
 MODELS = "--label label --score logistic --score trees"
 LOGITS = [[3, 4, 0], [2, 5, 0], [2, -5, 1]]  # AUCs 1, 1, 1 as given; 0.5, 1, 1 after softmax
 
 
 def python(*arguments, **keywords):
-    return subprocess.run([sys.executable, *map(str, arguments)], cwd=ROOT, text=True, **keywords)
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)], cwd=CHECKOUT, text=True, **keywords
+    )
 
 
 def per_class(model):
@@ -47,7 +49,7 @@ def test_real_models(report, device):
 def test_the_manual_shows_the_real_report(run):
     result = run(MODELS, EXAMPLE)
     assert (result.status, result.err) == (0, "")
-    assert f"```text\n{result.out}```" in (ROOT / "docs" / "command.md").read_text()
+    assert f"```text\n{result.out}```" in (CHECKOUT / "docs" / "command.md").read_text()
 
 
 def test_weights_groups_and_clusters_reach_the_library(report, run):

@@ -2,13 +2,12 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gpuauc
-from tests.arrays import assert_close
+from tests.arrays import CHECKOUT, assert_close
 from tests.outcomes import warns_undefined
 
 torch = pytest.importorskip("torch")
@@ -57,7 +56,7 @@ gpuauc.{called_before}(labels, scores)
 compiled = torch.compile(answers, backend="eager")(labels, scores)
 assert compiled[:3] == answers(labels, scores)[:3]
 """
-    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)
+    subprocess.run([sys.executable, "-c", script], cwd=CHECKOUT, check=True)
 
 
 def test_a_question_that_is_passed_no_tensor():
