@@ -113,16 +113,24 @@ def test_tally_columns(backend, sample, rng):
         assert steps(tally.tp[start:stop], tally.fp[start:stop]) == steps(general.tp, general.fp)
 
 
-@pytest.mark.parametrize("primitive", ["tally", "count_pairs", "histogram"])
+def histogram_of(rows):
+    counts = empty_histogram(rows.backend)
+    rows.backend.add_to_histogram(rows, counts)
+    return rows.backend.histogram_tally(counts, rows.format)
+
+
+RANKINGS = {
+    "tally": lambda rows: rows.backend.tally(rows),
+    "count_pairs": lambda rows: rows.backend.count_pairs(rows),
+    "sum_row_heights": lambda rows: rows.backend.sum_row_heights(rows, every_standing),
+    "histogram": histogram_of,
+}
+
+
+@pytest.mark.parametrize("primitive", RANKINGS.values(), ids=RANKINGS)
 @pytest.mark.parametrize(("role", "score"), [(SUSPECT, 0.5), (0, np.nan), (1, -np.nan)])
 def test_a_suspect_row_raises(primitive, role, score, backend):
     roles, scores = np.arange(50, dtype=np.uint8) % 2, np.arange(50, dtype=np.float16)
     roles[33], scores[33] = role, score
-
-    def histogram(rows):
-        counts = empty_histogram(backend)
-        backend.add_to_histogram(rows, counts)
-        backend.histogram_tally(counts, rows.format)
-
     with pytest.raises(SuspectRowsError):
-        getattr(backend, primitive, histogram)(rows_of(backend, roles, scores))
+        primitive(rows_of(backend, roles, scores))

@@ -9,7 +9,19 @@ import pytest
 import gpuauc
 from tests.arrays import CHECKOUT
 
-LAYERS = ["_backends", "_core", "_inputs", "_api"]  # everything else is an edge, above these
+# From the bottom up. A part may import itself and those before it; a new one must be listed.
+LAYERS = [
+    "_backends",
+    "_core",
+    "_inputs",
+    "_api",
+    "__init__",
+    "distributed",
+    "torchmetrics",
+    "plot",
+    "cli",
+    "__main__",
+]
 SOURCES = sorted((CHECKOUT / "gpuauc").rglob("*.py"))
 
 
@@ -22,17 +34,19 @@ def imported_names(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def height(part):
-    return LAYERS.index(part) if part in LAYERS else len(LAYERS)
+def layer(part):
+    is_public_name = part in ("", "__version__", *gpuauc.__all__)
+    return LAYERS.index("__init__" if is_public_name else part.removesuffix(".py"))
 
 
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: str(path.relative_to(CHECKOUT)))
 def test_imports_point_down(path):
     parts = path.relative_to(CHECKOUT / "gpuauc").parts
+    own = layer(parts[0])
     for name in imported_names(path):
         package, part, *_ = [*name.split("."), ""]
         if package == "gpuauc":
-            assert height(part) <= height(parts[0]), f"{name} is in a higher layer"
+            assert layer(part) <= own, f"{name} is in a higher layer"
         if package.startswith("cupy"):
             assert parts[:2] == ("_backends", "cuda"), "only the CUDA backend may import CuPy"
 
@@ -52,7 +66,9 @@ print(*loaded - sys.stdlib_module_names - {"numpy"})
 
 @pytest.mark.parametrize("name", [name for name in gpuauc.__all__ if name != "__version__"])
 def test_every_public_name_is_documented(name):
-    assert getattr(gpuauc, name).__doc__
+    docstring = getattr(gpuauc, name).__doc__
+    assert docstring
+    assert not docstring.startswith(f"{name}(")  # what a tuple or a dataclass gets without one
 
 
 def test_the_warning_is_a_user_warning():

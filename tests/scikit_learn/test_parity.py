@@ -1,5 +1,6 @@
 """The same values, shapes, dtypes and order as scikit-learn, wherever it accepts the input."""
 
+import functools
 import inspect
 import warnings
 
@@ -85,19 +86,28 @@ def test_curves_with_fractional_weights(name, device, sample):
 def test_label_sets_and_the_positive_class(name, classes, weights, device):
     labels, scores = np.resize(classes, 6), np.array([0.1, 0.4, 0.4, 0.3, 0.2, 0.9])
     choices = [{}] if name == "roc_auc_score" else [{}, *({"pos_label": c} for c in (*classes, 5))]
+    kept = np.flatnonzero(weights or labels == labels)
     for options in choices:
-        options["sample_weight"] = weights
+        # gpuauc judges only the kept rows, and treats all four curves alike.
+        theirs, their_options = labels[kept], {"sample_weight": weights and np.take(weights, kept)}
+        if name == "det_curve" and options:
+            theirs = theirs == options["pos_label"]
+        else:
+            their_options |= options
         try:
-            expected, _ = call(getattr(metrics, name), labels, scores, **options)
+            expected, _ = call(getattr(metrics, name), theirs, scores[kept], **their_options)
         except (TypeError, ValueError):
-            if weights or (name == "det_curve" and len(classes) > 2):
-                continue  # gpuauc judges only the kept rows, and treats all four curves alike
             expected = None
+        ours = functools.partial(getattr(gpuauc, name), sample_weight=weights, device=device)
         if expected is None or (name == "det_curve" and np.isnan(expected).any()):
             with pytest.raises((TypeError, ValueError)):
-                call(getattr(gpuauc, name), labels, scores, device=device, **options)
+                call(ours, labels, scores, **options)
+        elif name in AREAS:
+            assert_close(call(ours, labels, scores, **options)[0], expected)
         else:
-            assert_parity(name, labels, scores, device=device, **options)
+            result, _ = call(ours, labels, scores, **options)
+            for part, expected_part in zip(result, expected, strict=True):
+                assert_close(part, expected_part)
 
 
 @pytest.mark.parametrize("name", AREAS)
