@@ -15,12 +15,12 @@ import torch.distributed as dist
 from torch.utils.data import DistributedSampler
 from torch.utils.dlpack import from_dlpack
 
-from gpuauc._api import cluster
-from gpuauc._api.accumulator import Accumulator, Keeping
-from gpuauc._api.questions import Question
-from gpuauc._api.scores import Average
-from gpuauc._backends.formats import Array
+from gpuauc._backends.keys import Array
 from gpuauc._backends.protocol import Backend
+from gpuauc._metrics.scores import Average
+from gpuauc._ranks import agreement as cluster
+from gpuauc._streams.accumulator import Accumulator, Keeping
+from gpuauc._streams.questions import Question
 
 __all__ = ["EvalSampler", "average_precision", "gather", "roc_auc"]
 

@@ -11,12 +11,12 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from gpuauc import distributed
-from gpuauc._api.accumulator import Accumulator, Keeping
-from gpuauc._api.questions import Question
-from gpuauc._api.training import is_one_of_many_ranks, untraced
-from gpuauc._api.warnings import warn
 from gpuauc._inputs.options import check_choice
-from gpuauc._inputs.streams.results import NoRowsError
+from gpuauc._streams.accumulator import Accumulator, Keeping
+from gpuauc._streams.errors import NoRowsError
+from gpuauc._streams.questions import Question
+from gpuauc._torch import is_one_of_many_ranks, untraced
+from gpuauc._warnings import warn
 
 __all__ = [
     "AUROC",

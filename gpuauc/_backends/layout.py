@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuauc._backends import tuning
-from gpuauc._backends.data import Rows
+from gpuauc._backends.types import Rows
 
 WEIGHT_BITS = 31  # a positive float32
 KEYS_OF_16_BITS = 1 << 16

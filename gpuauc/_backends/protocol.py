@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from gpuauc._backends.collector import Collector
-from gpuauc._backends.data import CurvePlan, Height, HeightSums, PairCount, Redraw, Rows, Tally
-from gpuauc._backends.formats import Array, ScoreFormat
+from gpuauc._backends.keys import Array, ScoreFormat
+from gpuauc._backends.row_store import Collector
+from gpuauc._backends.types import CurvePlan, Height, HeightSums, PairCount, Redraw, Rows, Tally
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuauc._backends.formats import BFLOAT16, FORMAT_OF_DTYPE, Array, ScoreFormat
+from gpuauc._backends.keys import BFLOAT16, FORMAT_OF_DTYPE, Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
-from gpuauc._inputs.categories import MISSING, Categories, encode_array, encode_column
 from gpuauc._inputs.libraries import belongs_to, unwrap
+from gpuauc._inputs.strings import MISSING, Categories, encode_array, encode_column
 
 
 @dataclass(slots=True)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuauc._backends.data import DROPPED
-from gpuauc._backends.formats import Array, ScoreFormat
+from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
 from gpuauc._backends.select import HOST, Origin, select_backend
+from gpuauc._backends.types import DROPPED
 from gpuauc._inputs.arrays import read_argument
 from gpuauc._inputs.libraries import export, origin_of
 from gpuauc._inputs.shapes import (

@@ -9,14 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpuauc._backends.cpu import CPU
-from gpuauc._backends.data import DROPPED, SUSPECT, SuspectRowsError
-from gpuauc._backends.formats import Array
-from gpuauc._core.columns import Matrix
-from gpuauc._core.softmax import Softmax
+from gpuauc._backends.keys import Array
+from gpuauc._backends.types import DROPPED, SUSPECT, SuspectRowsError
 from gpuauc._inputs.arrays import read_argument
 from gpuauc._inputs.batch import Batch
-from gpuauc._inputs.binary import distinct_labels
-from gpuauc._inputs.faults import (
+from gpuauc._inputs.errors import (
     are_classes,
     find_fault,
     is_whole,
@@ -25,6 +22,9 @@ from gpuauc._inputs.faults import (
     no_rows_error,
 )
 from gpuauc._inputs.groups import number_keys
+from gpuauc._inputs.labels import distinct_labels
+from gpuauc._ranking.columns import Matrix
+from gpuauc._ranking.softmax import Softmax
 
 Result = TypeVar("Result")
 

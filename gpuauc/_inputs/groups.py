@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from gpuauc._backends.data import Rows
-from gpuauc._backends.formats import FORMAT_OF_DTYPE, Array
+from gpuauc._backends.keys import FORMAT_OF_DTYPE, Array
 from gpuauc._backends.protocol import Backend
+from gpuauc._backends.types import Rows
 from gpuauc._inputs.arrays import read_argument
 from gpuauc._inputs.batch import Batch
-from gpuauc._inputs.categories import MISSING
-from gpuauc._inputs.faults import is_whole, located
+from gpuauc._inputs.errors import is_whole, located
 from gpuauc._inputs.shapes import mismatch
+from gpuauc._inputs.strings import MISSING
 
 MAX_SEGMENTS = 1 << 31
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuauc._backends.formats import Array
+from gpuauc._backends.keys import Array
 from gpuauc._backends.select import HOST, Origin
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuauc._backends.formats import Array, ScoreFormat
+from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
 from gpuauc._inputs.arrays import read_argument
 from gpuauc._inputs.shapes import column_shape, mismatch

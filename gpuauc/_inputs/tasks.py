@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from gpuauc._inputs.batch import Batch, read_label
-from gpuauc._inputs.binary import distinct_labels
+from gpuauc._inputs.labels import distinct_labels
 from gpuauc._inputs.options import check_choice
 
 Task = Literal["binary", "multiclass", "multilabel"]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpuauc._backends.data import DROPPED, Rows
-from gpuauc._backends.formats import score_format
+from gpuauc._backends.keys import score_format
+from gpuauc._backends.types import DROPPED, Rows
 
 
 def stored(backend, scores):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuauc._backends.data import DROPPED, NEGATIVE, POSITIVE, SUSPECT
+from gpuauc._backends.types import DROPPED, NEGATIVE, POSITIVE, SUSPECT
 from tests import oracle
 from tests.arrays import bfloat16, to_numpy
 from tests.backends.rows import random_roles, rows_of, stored

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 
 from gpuauc._backends import tuning
-from gpuauc._backends.data import DROPPED, SUSPECT, Standing, SuspectRowsError
+from gpuauc._backends.types import DROPPED, SUSPECT, Standing, SuspectRowsError
 from tests.arrays import to_numpy
 from tests.backends.rows import random_roles, rows_of, stored
 from tests.strategies import SCORE_DTYPES, binary_samples, generators, multiclass_samples

@@ -11,10 +11,17 @@ from tests.arrays import CHECKOUT
 
 # From the bottom up. A part may import itself and those before it; a new one must be listed.
 LAYERS = [
+    "_torch",
+    "_warnings",
     "_backends",
-    "_core",
+    "_ranking",
     "_inputs",
-    "_api",
+    "_metrics",
+    "_intervals",
+    "_evaluation",
+    "_grouped",
+    "_streams",
+    "_ranks",
     "__init__",
     "distributed",
     "torchmetrics",

@@ -7,7 +7,7 @@ import pytest
 
 import gpuauc
 from gpuauc._backends import tuning
-from gpuauc._core.streams.binary import RowStream
+from gpuauc._streams.binary_store import RowStream
 from tests.arrays import assert_close
 from tests.streams.rows import binary, filled, multiclass, multilabel, weights
 

@@ -7,22 +7,14 @@ from typing import Any
 import numpy as np
 
 from gpuauc._backends import tuning
-from gpuauc._backends.collector import Collector
-from gpuauc._backends.cpu import (
-    columns,
-    histogram,
-    pairs,
-    points,
-    redraw,
-    rowwise,
-    sums,
-    tally,
-    threads,
-)
-from gpuauc._backends.cpu.collector import CpuCollector
-from gpuauc._backends.data import Height, HeightSums, Rows, Tally
-from gpuauc._backends.formats import Array, ScoreFormat
+from gpuauc._backends.cpu import columns, histogram, pairs, rowwise, sums, tally, threads
+from gpuauc._backends.cpu import curves as points
+from gpuauc._backends.cpu import resample as redraw
+from gpuauc._backends.cpu.row_store import CpuCollector
+from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
+from gpuauc._backends.row_store import Collector
+from gpuauc._backends.types import Height, HeightSums, Rows, Tally
 
 # Until it has seen a larger allocation freed, glibc returns each block's temporaries to the system,
 # and faulting them in again adds half to the time of a call.

@@ -10,9 +10,9 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.rowwise import keys
 from gpuauc._backends.cpu.threads import thread_map
-from gpuauc._backends.data import DROPPED, SUSPECT, Rows, SuspectRowsError, Tally
-from gpuauc._backends.formats import Array, ScoreFormat
+from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.layout import spans
+from gpuauc._backends.types import DROPPED, SUSPECT, Rows, SuspectRowsError, Tally
 
 if TYPE_CHECKING:
     from gpuauc._backends.protocol import Backend

@@ -8,9 +8,9 @@ from gpuauc._backends import tuning
 from gpuauc._backends.cpu.rowwise import kept_indices, keys
 from gpuauc._backends.cpu.sorting import Block, Packing, sorted_blocks, sorted_runs
 from gpuauc._backends.cpu.threads import thread_map
-from gpuauc._backends.data import NEGATIVE, POSITIVE, PairCount, Rows, SuspectRowsError
-from gpuauc._backends.formats import Array
+from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import whole_row_layout
+from gpuauc._backends.types import NEGATIVE, POSITIVE, PairCount, Rows, SuspectRowsError
 
 _SAMPLE = 1 << 13
 

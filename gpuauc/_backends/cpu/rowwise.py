@@ -6,9 +6,9 @@ import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.threads import thread_map
-from gpuauc._backends.data import DROPPED, POSITIVE, SUSPECT, SuspectRowsError
-from gpuauc._backends.formats import BFLOAT16, Array, ScoreFormat
+from gpuauc._backends.keys import BFLOAT16, Array, ScoreFormat
 from gpuauc._backends.layout import spans
+from gpuauc._backends.types import DROPPED, POSITIVE, SUSPECT, SuspectRowsError
 
 
 def row_spans(array: Array) -> list[slice]:

@@ -11,9 +11,9 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.rowwise import kept_indices, keys, row_spans
 from gpuauc._backends.cpu.threads import thread_count, thread_map
-from gpuauc._backends.data import Rows
-from gpuauc._backends.formats import Array
+from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import Layout, segment_bits, spans
+from gpuauc._backends.types import Rows
 
 
 class Packing(NamedTuple):

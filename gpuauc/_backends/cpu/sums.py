@@ -6,9 +6,9 @@ import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.threads import thread_map
-from gpuauc._backends.data import Height, HeightSums, Standing, Tally
-from gpuauc._backends.formats import Array
+from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
+from gpuauc._backends.types import Height, HeightSums, Standing, Tally
 
 _RUN = 256  # additions in a row; longer sums are nested, or equal weights would drift past 1e-12
 

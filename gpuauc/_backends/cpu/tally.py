@@ -11,9 +11,9 @@ from gpuauc._backends.cpu.rowwise import keys as keys_of
 from gpuauc._backends.cpu.sorting import Block, Packing, indexed_packing, run_starts, sorted_blocks
 from gpuauc._backends.cpu.sums import running_sums
 from gpuauc._backends.cpu.threads import receive, thread_map
-from gpuauc._backends.data import Rows, Tally
-from gpuauc._backends.formats import Array
+from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import whole_row_layout
+from gpuauc._backends.types import Rows, Tally
 
 
 class Entries(NamedTuple):

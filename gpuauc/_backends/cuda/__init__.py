@@ -10,13 +10,15 @@ import cupy
 import numpy as np
 
 from gpuauc._backends import tuning
-from gpuauc._backends.collector import Collector
-from gpuauc._backends.cuda import columns, pairs, points, redraw, rowwise, sums, tally, transfer
-from gpuauc._backends.cuda.collector import CudaCollector
+from gpuauc._backends.cuda import columns, pairs, rowwise, sums, tally, transfer
+from gpuauc._backends.cuda import curves as points
+from gpuauc._backends.cuda import resample as redraw
 from gpuauc._backends.cuda.context import DeviceContext
-from gpuauc._backends.data import Redraw, Rows, Tally
-from gpuauc._backends.formats import FLOAT32, Array, ScoreFormat
+from gpuauc._backends.cuda.row_store import CudaCollector
+from gpuauc._backends.keys import FLOAT32, Array, ScoreFormat
 from gpuauc._backends.protocol import Backend, Item, Result
+from gpuauc._backends.row_store import Collector
+from gpuauc._backends.types import Redraw, Rows, Tally
 
 
 class CudaBackend(DeviceContext):

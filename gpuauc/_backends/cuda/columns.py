@@ -10,8 +10,8 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.cuda.launch import blocks_for, card, contiguous, kernel, strides
 from gpuauc._backends.cuda.sorting import sort
-from gpuauc._backends.data import Rows, SuspectRowsError, Tally
-from gpuauc._backends.formats import Array, ScoreFormat
+from gpuauc._backends.keys import Array, ScoreFormat
+from gpuauc._backends.types import Rows, SuspectRowsError, Tally
 
 if TYPE_CHECKING:
     from gpuauc._backends.protocol import Backend

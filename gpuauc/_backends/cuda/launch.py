@@ -11,7 +11,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuauc._backends.formats import Array, ScoreFormat
+from gpuauc._backends.keys import Array, ScoreFormat
 
 THREADS = 256  # as in common.cuh
 WARPS = THREADS // 32

@@ -20,9 +20,9 @@ from gpuauc._backends.cuda.launch import (
 )
 from gpuauc._backends.cuda.sorting import sort, sorted_words
 from gpuauc._backends.cuda.transfer import fetch
-from gpuauc._backends.data import PairCount, Rows, SuspectRowsError
-from gpuauc._backends.formats import ScoreFormat
+from gpuauc._backends.keys import ScoreFormat
 from gpuauc._backends.layout import whole_row_layout
+from gpuauc._backends.types import PairCount, Rows, SuspectRowsError
 
 MAX_ROWS = 6_000_000_000  # the sum of that many positions still fits 64 bits
 

@@ -17,7 +17,7 @@ from gpuauc._backends.cuda.launch import (
     kernel,
     strides,
 )
-from gpuauc._backends.formats import FLOAT32, FORMAT_OF_DTYPE, Array, ScoreFormat
+from gpuauc._backends.keys import FLOAT32, FORMAT_OF_DTYPE, Array, ScoreFormat
 
 
 def assign_roles(

@@ -10,9 +10,9 @@ import numpy as np
 from gpuauc._backends.cuda.context import out_of_memory
 from gpuauc._backends.cuda.launch import THREADS, blocks_for, c_type, contiguous, kernel, strides
 from gpuauc._backends.cuda.transfer import fetch
-from gpuauc._backends.data import DROPPED, Rows, SuspectRowsError
-from gpuauc._backends.formats import Array
+from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import Layout, segment_bits
+from gpuauc._backends.types import DROPPED, Rows, SuspectRowsError
 
 _INDEX_BITS = 31
 

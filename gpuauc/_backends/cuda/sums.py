@@ -13,9 +13,9 @@ from gpuauc._backends.cuda.launch import THREADS, blocks_for, c_type, contiguous
 from gpuauc._backends.cuda.sorting import sorted_words
 from gpuauc._backends.cuda.tracing import trace
 from gpuauc._backends.cuda.transfer import fetch
-from gpuauc._backends.data import Height, HeightSums, Rows, Tally
-from gpuauc._backends.formats import Array
+from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import whole_row_layout
+from gpuauc._backends.types import Height, HeightSums, Rows, Tally
 
 _MAX_PARAMETERS = 8  # as in sums.cu
 _MAX_CHUNKS = 1 << 14  # one warp may have to add them all

@@ -20,9 +20,9 @@ from gpuauc._backends.cuda.launch import (
 )
 from gpuauc._backends.cuda.sorting import indexed_layout, sorted_records, sorted_words
 from gpuauc._backends.cuda.transfer import fetch
-from gpuauc._backends.data import Rows, SuspectRowsError, Tally
-from gpuauc._backends.formats import Array, ScoreFormat
+from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.layout import KEYS_OF_16_BITS, whole_row_layout
+from gpuauc._backends.types import Rows, SuspectRowsError, Tally
 
 if TYPE_CHECKING:
     from gpuauc._backends.protocol import Backend

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from gpuauc._backends.data import Height, Neighbours, Standing
+from gpuauc._backends.types import Height, Neighbours, Standing
 
 _TEMPLATES: dict[Callable[..., Any], str] = {
     np.add: "({} + {})",

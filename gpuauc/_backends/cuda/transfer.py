@@ -15,7 +15,7 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.threads import thread_count, thread_map
 from gpuauc._backends.cuda.context import borrow
-from gpuauc._backends.formats import Array
+from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
 
 _MAILBOX_BYTES = 1 << 15

@@ -1,0 +1,98 @@
+"""Collect a stream's rows. Batches are often small, so the number of NumPy calls matters."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from gpuauc._backends.cpu.rowwise import keys
+from gpuauc._backends.keys import Array, ScoreFormat
+from gpuauc._backends.layout import KEYS_OF_16_BITS
+from gpuauc._backends.protocol import Backend
+from gpuauc._backends.row_store import LabelCodes
+from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows
+
+_LOOSE_PIECES = 256  # then they are joined, because each array carries 100 bytes of its own
+
+
+class CpuCollector:
+    """See ``Collector``."""
+
+    def __init__(
+        self, backend: Backend, format: ScoreFormat, limit: int, histogram: Array | None
+    ) -> None:
+        self.rows = self.nbytes = 0
+        self._backend, self._format, self._limit = backend, format, limit
+        self._histogram = histogram
+        self._key_of_bits = _key_table(format) if format.bits == 16 else None
+        self._negatives: list[Array] = []
+        self._positives: list[Array] = []
+        self._joined = 0
+
+    def add(self, scores: Array, roles: Array) -> None:
+        if self._histogram is None:
+            self._keep(scores.compress(roles == NEGATIVE), scores.compress(roles == POSITIVE))
+        else:
+            rows = Rows(self._backend, self._format, scores, roles)
+            self._backend.add_to_histogram(rows, self._histogram)
+        self.rows += len(scores)
+
+    def take(
+        self, labels: Array, scores: Array, codes: LabelCodes, keep: Array | None = None
+    ) -> bool:
+        positive, negative, ignored, _ = codes
+        size, kind = scores.size, labels.dtype.kind
+        fits = 0 < size <= self._limit - self.rows
+        if negative is None or keep is not None or kind not in "biuf" or not fits:
+            return False
+        if scores.ndim > 1:
+            labels, scores = labels.reshape(-1), scores.reshape(-1)
+        values = scores
+        if self._key_of_bits is not None:
+            if self._histogram is None or size > KEYS_OF_16_BITS // 2:  # ``add`` is faster
+                return False
+            values = self._key_of_bits.take(scores.view(np.uint16))
+
+        if kind == "b" and (positive, negative, ignored) == (1, 0, None):
+            negatives, positives = values.compress(~labels), values.compress(labels)
+        else:
+            negatives = values.compress(labels == negative)
+            positives = values.compress(labels == positive)
+            others = size - len(negatives) - len(positives)
+            if others and (ignored is None or np.count_nonzero(labels == ignored) != others):
+                return False
+
+        if self._histogram is None:
+            if (top := scores[scores.argmax()]) != top:  # ``argmax`` finds NaN, faster than ``max``
+                return False
+            self._keep(negatives, positives)
+        else:
+            if self._format.infinity and not values[values.argmin()]:
+                return False
+            np.add.at(self._histogram[NEGATIVE], negatives, 1)
+            np.add.at(self._histogram[POSITIVE], positives, 1)
+        self.rows += size
+        return True
+
+    def sides(self) -> tuple[list[Array], list[Array]]:
+        return self._negatives, self._positives
+
+    def _keep(self, negatives: Array, positives: Array) -> None:
+        self._negatives.append(negatives)
+        self._positives.append(positives)
+        self.nbytes += negatives.nbytes + positives.nbytes
+        if len(self._negatives) - self._joined == _LOOSE_PIECES:
+            for pieces in self._negatives, self._positives:
+                pieces[self._joined :] = [np.concatenate(pieces[self._joined :])]
+            self._joined += 1
+
+
+@functools.cache
+def _key_table(format: ScoreFormat) -> Array:
+    """The key of each bit pattern, and 0 for every NaN."""
+    bits = np.arange(KEYS_OF_16_BITS, dtype=np.uint16)
+    table = keys(bits.view(format.storage), format).astype(np.intp)
+    if format.infinity:
+        table[bits & format.zero_key > format.infinity] = 0
+    return table

@@ -1,0 +1,131 @@
+"""Collect a stream's rows with one launch a batch, and without waiting for the GPU."""
+
+from __future__ import annotations
+
+from array import array
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpuauc._backends import tuning
+from gpuauc._backends.cuda.launch import THREADS, c_type, contiguous, kernel
+from gpuauc._backends.keys import Array, ScoreFormat
+from gpuauc._backends.row_store import LabelCodes
+from gpuauc._backends.types import DROPPED, NEGATIVE, POSITIVE
+
+_ROLES = LabelCodes(POSITIVE, NEGATIVE, DROPPED, None)
+_MAX_CHUNKS = 512  # each adds a tenth or more, so no card can hold this many
+_LABEL_TYPES = {
+    np.dtype(bool): "u8",
+    np.dtype(np.int8): "signed char",
+    np.dtype(np.float32): "float",
+    **{np.dtype(name): c_type(np.dtype(name)) for name in ("u1", "i2", "i4", "i8", "f8")},
+}
+
+
+class CudaCollector:
+    """See ``Collector``. Scores go into chunks that grow, and that are never copied or moved."""
+
+    def __init__(
+        self, backend: Any, format: ScoreFormat, limit: int, histogram: Array | None
+    ) -> None:
+        self.rows = self.nbytes = 0
+        self._backend, self._format, self._limit = backend, format, limit
+        self._histogram = histogram
+        self._chunks: list[Array] = []
+        self._room = 0  # in the last chunk; only the GPU knows how many rows it has dropped
+        if histogram is None:
+            self._filled = cupy.zeros((_MAX_CHUNKS, 2), np.int64)
+            self._kernel, self._rows_per_block = "append_rows", 4 * THREADS
+            self._store: tuple[int, ...] = (0, 0, 0)  # the last arguments of the kernel
+        else:
+            self._kernel, self._rows_per_block = "count_rows", THREADS
+            self._store, self._room = (histogram.data.ptr,), limit
+
+    def add(self, scores: Array, roles: Array) -> None:
+        self._limit = max(self._limit, self.rows + len(scores))
+        self.take(roles, scores, _ROLES)
+
+    def take(
+        self, labels: Array, scores: Array, codes: LabelCodes, keep: Array | None = None
+    ) -> bool:
+        if (launch := self.launcher(labels.dtype, codes)) is None:
+            return False
+        labels, scores, keep = map(contiguous, (labels, scores, keep))
+        mask = 0 if keep is None else keep.data.ptr
+        return bool(launch(labels.data.ptr, scores.data.ptr, scores.size, None, mask))
+
+    def launcher(self, dtype: np.dtype[Any], codes: LabelCodes) -> Any:
+        """``take`` for contiguous memory, outside the backend's context; None if there is none.
+
+        It takes two addresses, a length and, if CuPy's is not meant, the caller's stream; then
+        any mask's address. It declines any stream but the one that is current now, which is in
+        order with the store.
+        """
+        if dtype not in _LABEL_TYPES:
+            return None
+        collect = kernel("collect", self._kernel, self._format, LABEL=_LABEL_TYPES[dtype])
+        cupy.cuda.runtime.setDevice(self._backend.number)  # a new thread has no context until then
+        current_context, current_stream = (
+            cupy.cuda.driver.ctxGetCurrent,
+            cupy.cuda.get_current_stream,
+        )
+        context, stream = current_context(), current_stream().ptr
+        slots, run = collect.prepared(7 + len(self._store), stream)
+        slots[3] = codes.positive
+        slots[4] = codes.positive if codes.ignored is None else codes.ignored
+        self._ledger = codes.ledger  # alive for as long as the kernel may write to it
+        slots[5] = 0 if codes.ledger is None else codes.ledger.data.ptr
+        label_size, score_size = dtype.itemsize, self._format.storage.itemsize
+        per_block, store = self._rows_per_block, None
+
+        def launch(
+            labels: int, scores: int, size: int, handle: int | None = None, keep: int = 0
+        ) -> bool:
+            nonlocal store
+            if size > self._limit - self.rows or current_context() != context:
+                return False
+            if (current_stream().ptr if handle is None else handle) != stream:
+                return False
+            # Before any launch, or running out of memory would leave half a batch in the store.
+            spare = self._new_chunk(size - self._room) if size > self._room else None
+            while size:
+                if not self._room:
+                    self._open(spare)
+                if store is not self._store:
+                    slots[7 : 7 + len(self._store)] = array("q", store := self._store)
+                slots[0], slots[1], slots[6] = labels, scores, keep
+                slots[2] = count = size if size < self._room else self._room
+                run(-(-count // per_block))
+                self._room -= count
+                self.rows += count
+                if size := size - count:
+                    labels += count * label_size
+                    scores += count * score_size
+                    keep += keep and count
+            return True
+
+        return launch
+
+    def sides(self) -> tuple[list[Array], list[Array]]:
+        if not self._chunks:
+            return [], []
+        filled = list(zip(self._chunks, self._filled.get().tolist(), strict=False))
+        return (
+            [chunk[:negatives] for chunk, (negatives, _) in filled],
+            [chunk[len(chunk) - positives :] for chunk, (_, positives) in filled],
+        )
+
+    def _new_chunk(self, batch: int) -> Array:
+        """A fifth more room, in whole batches so that equal ones are never cut in two."""
+        rows = self.rows + self._room
+        wanted = min(max(rows // 5, tuning.GPU_STREAM_CHUNK), self._limit - rows)
+        with self._backend:
+            return cupy.empty(max(1, wanted // batch) * batch, self._format.storage)
+
+    def _open(self, chunk: Array) -> None:
+        filled = self._filled.data.ptr + len(self._chunks) * self._filled.strides[0]
+        self._chunks.append(chunk)
+        self._store, self._room = (chunk.data.ptr, len(chunk), filled), len(chunk)
+        self.nbytes += chunk.nbytes

@@ -1,0 +1,134 @@
+"""What goes into a backend and what comes out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from gpuauc._backends.keys import Array, ScoreFormat
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from gpuauc._backends.protocol import Backend
+
+# A row's role, as a uint8. A bool label array is its own roles.
+NEGATIVE, POSITIVE, DROPPED, SUSPECT = range(4)
+
+
+class SuspectRowsError(Exception):
+    """A backend met a ``SUSPECT`` role, or NaN in a kept row. The input layer says which."""
+
+
+@dataclass(slots=True)
+class Rows:
+    """Binary samples as 1-D arrays of one length, in any stride."""
+
+    backend: Backend
+    format: ScoreFormat
+    scores: Array  # of ``format.storage``
+    roles: Array
+    weights: Array | None = None  # float32 or float64; finite and above zero where a row is kept
+    segments: Array | None = None  # integers in [0, n_segments); each segment is ranked alone
+    n_segments: int = 1  # at most 2**31
+
+
+@dataclass(slots=True)
+class Tally:
+    """One entry per distinct score of each segment, highest score first.
+
+    ``tp`` and ``fp`` are the positive and negative weight at or above an entry's score within its
+    segment: int64 counts, or float64 for weighted rows. They never decrease within a segment.
+    Segments without rows are left out.
+    """
+
+    backend: Backend
+    format: ScoreFormat
+    tp: Array
+    fp: Array
+    starts: Array  # int64; the i-th segment present has the entries starts[i]:starts[i + 1]
+    segments: Array  # int64; the numbers of the segments present, ascending
+    keys: Array | None = None  # each entry's score, as a key
+    entry_of_row: Array | None = None  # int64; -1 for a dropped row
+    # The last tp and fp, once known: reading them waits for a GPU.
+    known_totals: tuple[float, float] | None = field(default=None, init=False)
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.tp.dtype.kind == "f")
+
+    def dense_starts(self, n_segments: int) -> Array:
+        """``starts`` with the absent segments put back, empty."""
+        if len(self.segments) == n_segments:
+            return self.starts
+        xp = self.backend.xp
+        return self.starts[xp.searchsorted(self.segments, xp.arange(n_segments + 1))]
+
+
+class PairCount(NamedTuple):
+    """Twice Mann-Whitney's U, and the rows of each class."""
+
+    twice_u: int
+    pos: int
+    neg: int
+
+    @classmethod
+    def from_positions(cls, position_sum: int, tied_pairs: int, pos: int, rows: int) -> PairCount:
+        """From the positives' positions in descending order, negatives first within a tie."""
+        negatives_ahead = position_sum - pos * (pos - 1) // 2
+        return cls(2 * (pos * (rows - pos) - negatives_ahead) + tied_pairs, pos, rows - pos)
+
+
+class Standing(NamedTuple):
+    """Where a positive stands in its segment: the weight above its score, at or above, in all."""
+
+    tp_above: Array
+    tp: Array
+    fp_above: Array
+    fp: Array
+    pos_total: Array
+    neg_total: Array
+
+
+# ``height(standing, *parameters)``, in arithmetic, comparisons, ``np.minimum``, ``np.maximum`` and
+# ``np.where`` alone: the CPU calls it on arrays, and CUDA traces it into a kernel. The function is
+# that kernel's cache key, so define it once and pass what varies as parameters.
+Height: TypeAlias = Callable[..., Array]
+
+
+# ``redraw(count, rng)`` draws as many rows as there are, with replacement, ``count`` times over. It
+# returns how many draws fell before each bound, as int64 of shape (count, bounds).
+Redraw: TypeAlias = Callable[[int, "np.random.Generator"], Array]
+
+
+class Neighbours(NamedTuple):
+    """An entry's sums, between those of the entries above and below it."""
+
+    tp_above: Array
+    tp: Array
+    tp_below: Array
+    fp_above: Array
+    fp: Array
+    fp_below: Array
+
+
+class CurvePlan(NamedTuple):
+    """How a tally's entries become a curve's points. Its functions are traced, as a height is."""
+
+    columns: Callable[[Array, Array, float, float], Sequence[Array]]  # of tp, fp and ``totals``
+    totals: tuple[float, float]
+    rule: Callable[[Neighbours], Array] | None = None  # which entries to keep beside the two ends
+    origin: tuple[float, float] | None = None  # a point before them, at a score of infinity
+    widen: bool = False  # the scores, to float64; otherwise they stay as stored
+    reverse: bool = False
+    entries: slice = slice(None)  # at least one
+
+
+class HeightSums(NamedTuple):
+    """Per segment: a height summed over the positives, and the weights that go with it."""
+
+    total: Array
+    divisor: Array  # the sum that a height of 1 would give, rounding included
+    pos: Array
+    neg: Array

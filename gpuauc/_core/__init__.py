@@ -1,1 +1,0 @@
-"""The formulas, once, for either backend. Nothing here checks input or warns."""

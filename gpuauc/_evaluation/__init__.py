@@ -1,0 +1,1 @@
+"""`Evaluation`: rows that are ranked once, and the questions that they answer."""

@@ -1,0 +1,143 @@
+"""The mistakes behind a surprising AUC, and what to do about each."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuauc._evaluation.calibration import Bins
+
+FEW_ROWS = 30  # in the smaller class
+SIGNIFICANT = 2.5  # standard errors: chance goes that far below 0.5 once in 160 times
+CHANCE_MARGIN = 0.05
+MANY_TIES = 0.01  # of the positive-negative pairs
+RANKS_WELL = 0.7
+RARE = 0.05
+POOR_PRECISION = 0.5
+CALIBRATION_GAP = 0.05  # or a fifth of the rarer class's share, if that is less
+
+
+class Finding(NamedTuple):
+    """Something that `Evaluation.diagnose` saw.
+
+    Attributes
+    ----------
+    code : str
+        One of "inverted", "near_chance", "hard_predictions", "many_ties", "imbalanced",
+        "miscalibrated" and "few_samples".
+    message : str
+        What was seen and what to do.
+    """
+
+    code: str
+    message: str
+
+
+class Symptoms(NamedTuple):
+    n_pos: int
+    n_neg: int
+    effective: tuple[int, int]  # the positives and negatives of equal weight that are as noisy
+    n_distinct: int
+    dtype: str
+    prevalence: float
+    auc: float
+    average_precision: float
+    tied_pairs: float
+    bins: Bins | None  # if the scores lie in [0, 1]
+
+
+def findings(seen: Symptoms) -> list[Finding]:
+    checks: list[Callable[[Symptoms], Iterator[Finding]]] = [_size]
+    if seen.n_pos and seen.n_neg:
+        checks = [_direction, _resolution, _imbalance, _calibration, _size]
+    return [finding for check in checks for finding in check(seen)]
+
+
+def _direction(seen: Symptoms) -> Iterator[Finding]:
+    (pos, neg), auc = seen.effective, seen.auc
+    noise = SIGNIFICANT * math.sqrt((pos + neg + 1) / (12 * pos * neg))  # Mann and Whitney's test
+    if auc < 0.5 - noise:
+        yield Finding(
+            "inverted",
+            f"ROC AUC is {auc:.4f}, significantly under 0.5: negatives score higher than "
+            f"positives, and the reverse order would give {1 - auc:.4f}. Check for swapped labels "
+            "(pos_label=), the wrong predict_proba column (use [:, 1]), or a score for which lower "
+            "means positive, such as a loss or a distance (negate it).",
+        )
+    elif abs(auc - 0.5) < max(CHANCE_MARGIN, noise if min(pos, neg) >= FEW_ROWS else 0):
+        yield Finding(
+            "near_chance",
+            f"ROC AUC is {auc:.4f}, close to the 0.5 of random scores. Check that labels and "
+            "scores are in the same row order, and that the trained weights were loaded.",
+        )
+
+
+def _resolution(seen: Symptoms) -> Iterator[Finding]:
+    if seen.n_distinct == 2 and seen.n_pos + seen.n_neg > 2:
+        yield Finding(
+            "hard_predictions",
+            "The scores take only two values, so this ROC AUC is the balanced accuracy at one "
+            "threshold. Pass predict_proba(X)[:, 1], decision_function(X) or logits in place of "
+            "predict(X).",
+        )
+    elif seen.tied_pairs > MANY_TIES:
+        yield Finding(
+            "many_ties",
+            f"{seen.tied_pairs:.1%} of positive-negative pairs tie (distinct {seen.dtype} scores: "
+            f"{seen.n_distinct:,}), so finer scores could move ROC AUC by up to "
+            f"{seen.tied_pairs / 2:.4f}. If the scores were rounded or a sigmoid saturated, pass "
+            "the logits, computed in float32.",
+        )
+
+
+def _imbalance(seen: Symptoms) -> Iterator[Finding]:
+    is_flattered = seen.auc >= RANKS_WELL and seen.average_precision < POOR_PRECISION
+    if seen.prevalence < RARE and is_flattered:
+        yield Finding(
+            "imbalanced",
+            f"ROC AUC is {seen.auc:.4f}, but with a prevalence of {seen.prevalence:.3g} average "
+            f"precision is only {seen.average_precision:.3g}: most alarms will be false. Report "
+            "average precision too, and choose a threshold by its precision.",
+        )
+
+
+def _calibration(seen: Symptoms) -> Iterator[Finding]:
+    if seen.bins is None or seen.auc < RANKS_WELL or seen.n_distinct <= 2:
+        return
+    observed, predicted, share = seen.bins
+    gaps = abs(observed - predicted)
+    variances = np.maximum(predicted * (1 - predicted), observed * (1 - observed))
+    noise = 2 * np.sqrt(variances * share / _effective_rows(seen))
+    beyond_noise = np.maximum(share * gaps - noise, 0).sum()
+    if beyond_noise > min(CALIBRATION_GAP, seen.prevalence / 5, (1 - seen.prevalence) / 5):
+        worst = (share * gaps).argmax()
+        yield Finding(
+            "miscalibrated",
+            f"The scores rank well (ROC AUC {seen.auc:.4f}) but are poor probabilities: they miss "
+            f"by {share @ gaps:.3g} on average, and of the rows that score about "
+            f"{predicted[worst]:.3g} a share of {observed[worst]:.3g} is positive. Calibrate them "
+            "on held-out rows (Platt scaling or isotonic regression) before reading them as "
+            "chances.",
+        )
+
+
+def _effective_rows(seen: Symptoms) -> float:
+    """Of both classes together; for unweighted rows, their number."""
+    pos, neg = seen.effective
+    return 1 / (seen.prevalence**2 / pos + (1 - seen.prevalence) ** 2 / neg)
+
+
+def _size(seen: Symptoms) -> Iterator[Finding]:
+    if min(seen.effective) < FEW_ROWS:
+        effect = "noisy, and intervals too narrow" if seen.n_pos and seen.n_neg else "undefined"
+        worth = ""
+        if seen.effective != (seen.n_pos, seen.n_neg):
+            worth = " whose uneven weights make them worth {:,} and {:,},".format(*seen.effective)
+        yield Finding(
+            "few_samples",
+            f"With {seen.n_pos:,} positive and {seen.n_neg:,} negative rows,{worth} ROC AUC is "
+            f"{effect}. Collect at least {FEW_ROWS} of each class.",
+        )

@@ -1,0 +1,351 @@
+"""Rank once, ask many."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Literal
+
+from gpuauc._backends.cpu import CPU
+from gpuauc._backends.select import HOST, Origin
+from gpuauc._backends.types import Rows, Tally
+from gpuauc._evaluation import calibration, diagnosis
+from gpuauc._evaluation import operating_points as operating
+from gpuauc._evaluation.class_sizes import class_sizes
+from gpuauc._evaluation.operating_points import EqualErrorRate, OperatingPoint
+from gpuauc._evaluation.thinning import thin
+from gpuauc._inputs.batch import read_batch
+from gpuauc._inputs.errors import no_rows_error
+from gpuauc._inputs.labels import with_rows
+from gpuauc._inputs.libraries import export
+from gpuauc._inputs.options import check_choice, read_count, read_range, read_rate
+from gpuauc._intervals.inference import Interval, interval_of, make_plan
+from gpuauc._metrics import operating_points as points
+from gpuauc._metrics.averaging import NO_POSITIVES, ONE_CLASS
+from gpuauc._metrics.curves import det_of, precision_recall_of, roc_of
+from gpuauc._ranking import curves
+from gpuauc._ranking import tally as areas
+from gpuauc._ranking.thresholds import threshold_at
+from gpuauc._torch import untraced, untraced_methods
+
+MAX_BINS = 10_000
+
+_NO_PAIRS = ONE_CLASS._replace(outcome="There are no pairs, so their tied fraction is NaN")
+
+
+@untraced
+def evaluate(
+    y_true: Any,
+    y_score: Any,
+    *,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    mask: Any = None,
+    ignore_index: Any = None,
+    device: str = "auto",
+) -> Evaluation:
+    """Rank binary input once, for any number of questions.
+
+    Parameters
+    ----------
+    y_true, y_score : arrays of one shape
+        Binary labels and their scores. All cells are pooled, as of ``[batch, tokens]``.
+    pos_label : optional
+        The positive class, unless the labels are in {0, 1} or {-1, 1}.
+    sample_weight, mask, ignore_index, device
+        As for `roc_auc_score`.
+
+    Returns
+    -------
+    Evaluation
+
+    Examples
+    --------
+    >>> from gpuauc import evaluate
+    >>> evaluation = evaluate([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9])
+    >>> evaluation
+    Evaluation(n_pos=2, n_neg=2, n_ignored=0, roc_auc=0.75, average_precision=0.833333)
+    >>> point = evaluation.at_fpr(0.1)
+    >>> point.threshold, point.tpr
+    (0.9, 0.5)
+    """
+    batch = read_batch(y_true, y_score, sample_weight, mask, ignore_index, device)
+
+    def rank(rows: Rows) -> Evaluation:
+        tally = areas.rank(rows, keys=True)
+        if not len(tally.tp):
+            raise no_rows_error(batch)
+        sizes = class_sizes(rows, tally)
+        n_ignored = len(rows.roles) - sizes.n_pos - sizes.n_neg
+        return Evaluation(tally, **sizes._asdict(), n_ignored=n_ignored, origin=batch.origin)
+
+    with batch.backend:
+        batch.flatten(pool=True)
+        return with_rows(batch, rank, pos_label)
+
+
+@untraced_methods
+class Evaluation:
+    """Ranked binary rows, from `evaluate` or `Accumulator.evaluate`. No question sorts again.
+
+    It stays on the device that ranked the rows and holds none of the caller's arrays. A pickled
+    copy loads on the CPU.
+
+    Attributes
+    ----------
+    n_pos, n_neg : int
+        The rows of each class, whatever their weights.
+    n_ignored : int
+        The rows dropped by ``mask``, ``ignore_index`` or a weight of zero.
+    """
+
+    def __init__(
+        self,
+        tally: Tally,
+        *,
+        n_pos: int,
+        n_neg: int,
+        n_ignored: int = 0,
+        effective: tuple[int, int] | None = None,
+        origin: Origin = HOST,
+    ) -> None:
+        self.n_pos, self.n_neg, self.n_ignored = n_pos, n_neg, n_ignored
+        self._effective = effective or (n_pos, n_neg)  # the equal rows that each class is worth
+        self._tally = tally  # unsegmented, not empty, with keys
+        self._origin = origin
+        self._areas: dict[areas.Metric, float] = {}
+
+    # Areas
+
+    def roc_auc(self) -> float:
+        """The chance that a positive outscores a negative, with a tie as one half."""
+        return ONE_CLASS.settle(self._area(areas.roc_auc))
+
+    def average_precision(self) -> float:
+        """The mean precision at the positives' scores."""
+        return NO_POSITIVES.settle(self._area(areas.average_precision))
+
+    def mann_whitney_u(self) -> float:
+        """The number, or weight, of pairs in which the positive wins, with a tie as one half."""
+        with self._tally.backend:
+            if not self._tally.is_weighted:
+                return areas.twice_u(self._tally) / 2
+            pos, neg = curves.totals(self._tally)
+        return self._area(areas.roc_auc) * pos * neg if pos and neg else 0.0
+
+    def tied_pair_fraction(self) -> float:
+        """The share of positive-negative pairs whose scores are equal."""
+        return _NO_PAIRS.settle(self._area(areas.tied_pair_fraction))
+
+    def partial_roc_auc(
+        self,
+        *,
+        fpr: tuple[float, float] | None = None,
+        tpr: tuple[float, float] | None = None,
+        standardize: bool = True,
+    ) -> float:
+        """The area under the ROC curve over a range of ``fpr``, or right of it over one of ``tpr``.
+
+        With ``standardize``, on McClish's scale: 0.5 for chance and 1 for a perfect ranking.
+        """
+        check_choice("standardize", standardize, (True, False))
+        if (fpr is None) == (tpr is None):
+            raise ValueError("Pass exactly one range: fpr=(low, high) or tpr=(low, high).")
+        axis = "fpr" if tpr is None else "tpr"
+        low, high = read_range(axis, fpr if tpr is None else tpr)
+        metric = functools.partial(
+            areas.partial_roc_auc, axis=axis, low=low, high=high, standardize=standardize
+        )
+        with self._tally.backend:
+            return ONE_CLASS.settle(areas.area_of_tally(self._tally, metric).value)
+
+    # Curves
+
+    def roc_curve(
+        self, *, drop_intermediate: bool = True, max_points: int | None = None
+    ) -> tuple[Any, ...]:
+        """As `gpuauc.roc_curve`. ``max_points`` thins it for drawing, and keeps the low-FPR end."""
+        return self._curve(roc_of, drop_intermediate, max_points)
+
+    def precision_recall_curve(
+        self, *, drop_intermediate: bool = False, max_points: int | None = None
+    ) -> tuple[Any, ...]:
+        """As `gpuauc.precision_recall_curve`, with ``max_points`` as for `roc_curve`."""
+        return self._curve(precision_recall_of, drop_intermediate, max_points)
+
+    def det_curve(
+        self, *, drop_intermediate: bool = False, max_points: int | None = None
+    ) -> tuple[Any, ...]:
+        """As `gpuauc.det_curve`, with ``max_points`` as for `roc_curve`."""
+        return self._curve(det_of, drop_intermediate, max_points)
+
+    # Operating points
+
+    def at_threshold(self, threshold: float) -> OperatingPoint:
+        """The outcome of ``y_score >= threshold``.
+
+        As in NumPy and PyTorch, a Python number is first rounded to the precision of float scores.
+        """
+        with self._tally.backend:
+            return operating.point_at_threshold(self._tally, threshold)
+
+    def at_fpr(self, limit: float) -> OperatingPoint:
+        """The highest TPR with an FPR of at most ``limit``; among equals, the lowest FPR."""
+        limit = read_rate("limit", limit)
+        point = self._choose(functools.partial(points.at_fpr, limit=limit))
+        return point._replace(fpr=limit) if point.fpr > limit else point  # by weights' rounding
+
+    def at_tpr(self, floor: float) -> OperatingPoint:
+        """The lowest FPR with a TPR of at least ``floor``; among equals, the highest TPR."""
+        floor = read_rate("floor", floor)
+        point = self._choose(functools.partial(points.at_tpr, floor=floor))
+        return point._replace(tpr=floor) if point.tpr < floor else point
+
+    def at_precision(self, floor: float) -> OperatingPoint:
+        """The highest recall with a precision of at least ``floor``, at its highest threshold.
+
+        If no threshold is that precise, the point predicts nothing and its precision is NaN.
+        """
+        floor = read_rate("floor", floor)
+        point = self._choose(
+            functools.partial(points.at_precision, floor=floor), needs_negatives=False
+        )
+        return point._replace(precision=floor) if point.precision < floor else point
+
+    def best_threshold(self, criterion: Literal["youden", "f1"] = "youden") -> OperatingPoint:
+        """The greatest TPR - FPR (Youden's J) or F1; among equals, the highest threshold."""
+        check_choice("criterion", criterion, ("youden", "f1"))
+        if criterion == "f1":
+            return self._choose(points.best_f1, needs_negatives=False)
+        return self._choose(points.best_youden)
+
+    def eer(self) -> EqualErrorRate:
+        """The equal error rate, interpolated where FPR = FNR, and the nearest threshold."""
+        with self._tally.backend:
+            return operating.equal_error_rate(self._tally)
+
+    # Calibration
+
+    def brier_score(self) -> float:
+        """The mean squared difference between label and score, for scores in [0, 1]."""
+        with self._tally.backend:
+            self._require_probabilities("brier_score")
+            return calibration.brier_score(self._tally)
+
+    def calibration_curve(self, n_bins: int = 10) -> tuple[Any, Any]:
+        """The share of positives, and the mean score, in each equal bin of [0, 1] that has rows."""
+        n_bins = read_count("n_bins", n_bins, 1, MAX_BINS)
+        with self._tally.backend:
+            self._require_probabilities("calibration_curve")
+            observed, predicted, _ = calibration.bins(self._tally, n_bins)
+            return export(observed, self._origin), export(predicted, self._origin)
+
+    # Judgement
+
+    def confidence_interval(
+        self,
+        *,
+        metric: Literal["roc_auc", "average_precision", "tpr_at_fpr"] = "roc_auc",
+        max_fpr: float | None = None,
+        method: Literal["auto", "delong", "bootstrap"] = "auto",
+        confidence_level: float = 0.95,
+        n_resamples: int = 2000,
+        rng: Any = None,
+        progress: bool = False,
+    ) -> Interval:
+        """As `gpuauc.confidence_interval`, which also takes weighted rows and ``clusters``."""
+        plan = make_plan(metric, max_fpr, method, confidence_level, n_resamples, rng, progress)
+        if self._tally.is_weighted:
+            raise ValueError(
+                "An interval for weighted rows needs each row's weight, which an Evaluation does "
+                "not keep. Call gpuauc.confidence_interval(y_true, y_score, sample_weight=...)."
+            )
+        with self._tally.backend:
+            return interval_of(plan, self._tally)
+
+    def diagnose(self) -> list[diagnosis.Finding]:
+        """Likely mistakes, such as swapped labels or hard predictions. Healthy input has none."""
+        tally = self._tally
+        with tally.backend:
+            lowest, highest = self._score_range()
+            symptoms = diagnosis.Symptoms(
+                self.n_pos,
+                self.n_neg,
+                effective=self._effective,
+                n_distinct=len(tally.tp),
+                dtype=tally.format.name,
+                prevalence=self._prevalence(),
+                auc=self._area(areas.roc_auc),
+                average_precision=self._area(areas.average_precision),
+                tied_pairs=self._area(areas.tied_pair_fraction),
+                bins=calibration.bins(tally, 10) if 0 <= lowest <= highest <= 1 else None,
+            )
+        return diagnosis.findings(symptoms)
+
+    def to_dict(self, prefix: str = "") -> dict[str, float]:
+        """The headline numbers, for a logger. Each key starts with ``prefix``, such as "val/"."""
+        numbers = {
+            "roc_auc": self.roc_auc(),
+            "average_precision": self._area(areas.average_precision),
+            "prevalence": self._prevalence(),
+            "n_pos": self.n_pos,
+            "n_neg": self.n_neg,
+            "n_ignored": self.n_ignored,
+        }
+        return {prefix + name: number for name, number in numbers.items()}
+
+    def __repr__(self) -> str:
+        return (
+            f"Evaluation(n_pos={self.n_pos}, n_neg={self.n_neg}, n_ignored={self.n_ignored}, "
+            f"roc_auc={self._area(areas.roc_auc):.6g}, "
+            f"average_precision={self._area(areas.average_precision):.6g})"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        tally, backend = self._tally, self._tally.backend
+        with backend:
+            names = ("tp", "fp", "starts", "segments", "keys")
+            arrays = {name: backend.to_host(getattr(tally, name)) for name in names}
+        on_host = replace(tally, backend=CPU, **arrays)
+        return vars(self) | {"_tally": on_host, "_origin": HOST, "_areas": {}}
+
+    def _area(self, metric: areas.Metric) -> float:
+        if metric not in self._areas:
+            with self._tally.backend:
+                self._areas[metric] = areas.area_of_tally(self._tally, metric).value
+        return self._areas[metric]
+
+    def _prevalence(self) -> float:
+        with self._tally.backend:
+            pos, neg = curves.totals(self._tally)
+        return pos / (pos + neg)
+
+    def _curve(
+        self,
+        trace: Callable[[Tally, bool], curves.Curve],
+        drop_intermediate: bool,
+        max_points: int | None,
+    ) -> tuple[Any, ...]:
+        tally = self._tally
+        with tally.backend:
+            if max_points is not None:  # a curve adds one point, which predicts nothing
+                tally = thin(tally, read_count("max_points", max_points, 2) - 1)
+            return tuple(export(array, self._origin) for array in trace(tally, drop_intermediate))
+
+    def _choose(
+        self, rule: Callable[[Tally], int], *, needs_negatives: bool = True
+    ) -> OperatingPoint:
+        with self._tally.backend:
+            return operating.chosen_point(self._tally, rule, needs_negatives=needs_negatives)
+
+    def _score_range(self) -> tuple[float, float]:
+        return threshold_at(self._tally, len(self._tally.tp)), threshold_at(self._tally, 1)
+
+    def _require_probabilities(self, question: str) -> None:
+        lowest, highest = self._score_range()
+        if lowest < 0 or highest > 1:
+            raise ValueError(
+                f"{question} needs probabilities, but y_score runs from {lowest} to {highest}, "
+                "outside [0, 1]. If these are logits, evaluate their sigmoid."
+            )

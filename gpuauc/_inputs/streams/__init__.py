@@ -1,1 +1,0 @@
-"""Checks on an accumulator's options, batches and files."""

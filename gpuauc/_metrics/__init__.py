@@ -1,0 +1,1 @@
+"""One file for each metric, and what they share: the `Metric` record and averaging."""

@@ -1,0 +1,133 @@
+"""Operating points of an unsegmented tally.
+
+A point is a ``depth``: the number of entries, from the top, that a threshold selects. Depth 0
+predicts nothing.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from gpuauc._backends.keys import Array
+from gpuauc._backends.layout import spans
+from gpuauc._backends.types import Standing, Tally
+from gpuauc._ranking.curves import count_up_to, totals
+from gpuauc._ranking.tally import Areas, mean_height
+
+OfCounts = Callable[[Array, Array], Array]  # from tp and fp
+
+# Sums of weights are rounded, so rates this close count as equal. Otherwise ten weights of 0.1
+# would choose another point than ten weights of 1.
+_ROUNDING = 1e-13
+
+
+def counts_at(tally: Tally, depth: int) -> tuple[float, float]:
+    """tp and fp."""
+    if not depth:
+        return (0.0, 0.0) if tally.is_weighted else (0, 0)
+    return tally.tp[depth - 1].item(), tally.fp[depth - 1].item()
+
+
+def at_fpr(tally: Tally, limit: float) -> int:
+    _, neg = totals(tally)
+    limit += _slack(tally, limit)
+    return _without_trailing_negatives(tally, _count_while(tally, lambda _, fp: fp / neg <= limit))
+
+
+def tpr_at_fpr(tally: Tally, *, limit: float, on_host: bool = False) -> Areas:
+    """The TPR of ``at_fpr``, for each segment."""
+    return mean_height(tally, _is_within_fpr, limit + _slack(tally, limit), on_host=on_host)
+
+
+def at_tpr(tally: Tally, floor: float) -> int:
+    pos, _ = totals(tally)
+    floor -= _slack(tally, floor)
+    depth = _count_while(tally, lambda tp, _: tp / pos < floor) + 1 if floor else 0
+    return count_up_to(tally, tally.fp, counts_at(tally, depth)[1])
+
+
+def at_precision(tally: Tally, floor: float) -> int:
+    floor -= _slack(tally, floor)
+
+    def deepest(span: slice) -> int:
+        tp, fp = tally.tp[span], tally.fp[span]
+        qualifies = (tp / (tp + fp) >= floor)[::-1]
+        from_end = int(qualifies.argmax())
+        return span.stop - from_end if qualifies[from_end] else 0
+
+    depth = max(tally.backend.map(deepest, spans(len(tally.tp), tally.backend.block_size)))
+    return _without_trailing_negatives(tally, depth)
+
+
+def best_youden(tally: Tally) -> int:
+    pos, neg = totals(tally)
+    if not tally.is_weighted and pos * neg < 2**63:  # in integers, so that equal points tie
+        return _first_best(tally, lambda tp, fp: tp * neg - fp * pos, slack=0)
+    return _first_best(tally, lambda tp, fp: 1 + tp / pos - fp / neg, slack=_ROUNDING)
+
+
+def best_f1(tally: Tally) -> int:
+    pos, _ = totals(tally)
+    return _first_best(tally, lambda tp, fp: f1(tp, fp, pos), slack=_ROUNDING * tally.is_weighted)
+
+
+def f1(tp: Array, fp: Array, pos: float) -> Array:
+    return 2 * tp / (tp + fp + pos)
+
+
+def equal_error(tally: Tally) -> tuple[float, int]:
+    """The rate at which the curve crosses FPR = FNR, and the depth nearest to that."""
+    pos, neg = totals(tally)
+
+    def excess(tp: Array, fp: Array) -> Array:
+        return (pos - tp) / pos - fp / neg
+
+    depth = _count_while(tally, lambda tp, fp: excess(tp, fp) > 0)
+    before, after = counts_at(tally, depth), counts_at(tally, depth + 1)
+    short, past = excess(*before), -excess(*after)
+    rate = (before[1] / neg * past + after[1] / neg * short) / (short + past)
+    return rate, depth if depth and short <= past else depth + 1
+
+
+def _slack(tally: Tally, rate: float) -> float:
+    """None at 0 and 1, where a user means every last row."""
+    return min(_ROUNDING * rate, (1 - rate) / 2) if tally.is_weighted else 0.0
+
+
+def _is_within_fpr(at: Standing, limit: float) -> Array:
+    fpr = at.fp / at.neg_total
+    return np.where(fpr <= limit, 1.0, 0 * fpr)  # NaN if no negatives
+
+
+def _without_trailing_negatives(tally: Tally, depth: int) -> int:
+    tp, _ = counts_at(tally, depth)
+    return count_up_to(tally, tally.tp, tp, inclusive=False) + 1 if tp else 0
+
+
+def _count_while(tally: Tally, holds: OfCounts) -> int:
+    """The entries for which ``holds``, all at the top. Two looks, as each one waits for a GPU."""
+
+    def count(span: slice) -> int:
+        return int(tally.backend.xp.count_nonzero(holds(tally.tp[span], tally.fp[span])))
+
+    stride = math.isqrt(len(tally.tp))
+    start = stride * count(slice(stride - 1, None, stride))
+    return start + count(slice(start, start + stride))
+
+
+def _first_best(tally: Tally, merit: OfCounts, *, slack: float) -> int:
+    """The least depth with the greatest merit, to a relative ``slack``."""
+    blocks = spans(len(tally.tp), tally.backend.block_size)
+
+    def merits(span: slice) -> Array:
+        return merit(tally.tp[span], tally.fp[span])
+
+    peaks = tally.backend.map(lambda span: merits(span).max().item(), blocks)
+    enough = max(peaks) * (1 - slack) if slack else max(peaks)
+    if merit(0, 0) >= enough:
+        return 0
+    span = next(span for span, peak in zip(blocks, peaks, strict=True) if peak >= enough)
+    return int(span.start + (merits(span) >= enough).argmax().item() + 1)

@@ -1,0 +1,73 @@
+"""One-vs-one ROC AUC (Hand and Till, 2001), from one lookup per cell and no sort per pair."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpuauc._backends.keys import FORMAT_OF_DTYPE, Array
+from gpuauc._backends.types import Rows, Tally
+from gpuauc._ranking.columns import Matrix
+from gpuauc._ranking.tally import check_total_weight, rank
+
+
+def pairwise_aucs(matrix: Matrix) -> tuple[Array, Array]:
+    """The symmetric class-by-class AUCs, NaN on the diagonal, and each class's weight (NumPy)."""
+    backend, xp, width = matrix.backend, matrix.backend.xp, matrix.scores.shape[1]
+    assert matrix.classes is not None
+    narrow = matrix.classes.astype(np.min_scalar_type(-width))  # for a radix sort
+    order = xp.argsort(narrow, kind="stable")
+    bounds = xp.searchsorted(matrix.classes[order], xp.arange(width + 1, dtype=np.int32))
+    order, bounds = order[int(bounds[0]) :], bounds - bounds[0]
+    if not len(order):
+        return np.full((width, width), np.nan), np.zeros(width)
+    classes, class_starts = matrix.classes[order], backend.to_host(bounds).tolist()
+    weights = None if matrix.weights is None else matrix.weights[order]
+    if weights is None:
+        sizes = xp.diff(bounds)
+    else:
+        wide = backend.widen(weights, FORMAT_OF_DTYPE[weights.dtype])
+        with np.errstate(over="ignore"):
+            sizes = backend.segment_sums(wide, bounds)
+            check_total_weight(sizes.sum().item())
+        shares = wide / sizes[classes]
+        divisors = backend.segment_sums(shares, bounds)
+
+    def one_way_aucs(columns: slice) -> Array:
+        """Row a, column b: the AUC of class a against class b, on a's scores."""
+        strip, count = matrix.strip(columns), columns.stop - columns.start
+        own = slice(class_starts[columns.start], class_starts[columns.stop])
+        own_columns = classes[own] - np.int32(columns.start)
+        scores, roles = strip.scores[order[own], own_columns], xp.ones(len(own_columns), np.uint8)
+        own_weights = None if weights is None else weights[own]
+        rows = Rows(backend, strip.format, scores, roles, own_weights, own_columns, count)
+        positives = rank(rows, keys=True)
+        firsts = positives.dense_starts(count)
+        credits = _twice_positives_above(positives, firsts)
+        credit = backend.look_up(strip.scores, order, positives, firsts, credits)
+        twice_pos = credits[2 * firsts[1:] + xp.arange(count), np.newaxis].astype(np.float64)
+
+        starts = (bounds[:-1] + len(order) * xp.arange(count)[:, np.newaxis]).reshape(-1)
+        starts = xp.concatenate([starts, xp.full(1, credit.size, np.int64)])
+        with np.errstate(invalid="ignore"):
+            if weights is not None:
+                credit /= twice_pos
+                credit *= shares
+            sums = backend.segment_sums(credit.reshape(-1), starts).reshape(-1, width)
+            return backend.to_host(sums / (twice_pos * sizes if weights is None else divisors))
+
+    one_way = np.concatenate(backend.map(one_way_aucs, matrix.strips()))
+    aucs = (one_way + one_way.T) / 2
+    np.fill_diagonal(aucs, np.nan)
+    return aucs, backend.to_host(sizes)
+
+
+def _twice_positives_above(positives: Tally, firsts: Array) -> Array:
+    """For each of ``look_up``'s places. A tie counts half."""
+    xp, entries = positives.backend.xp, positives.backend.xp.arange(len(positives.tp))
+    ties = 2 * entries + xp.searchsorted(firsts, entries, "right")
+    credits = xp.zeros(2 * len(entries) + len(firsts) - 1, positives.tp.dtype)
+    credits[ties + 1] = positives.tp
+    at_ties = credits[ties - 1] + positives.tp
+    credits *= 2
+    credits[ties] = at_ties
+    return credits

@@ -1,0 +1,47 @@
+"""Between thresholds, as exact Python numbers, and depths in an unsegmented tally with keys."""
+
+from __future__ import annotations
+
+import math
+
+from gpuauc._backends.keys import ScoreFormat
+from gpuauc._backends.types import Tally
+from gpuauc._ranking.curves import count_up_to
+
+
+def threshold_at(tally: Tally, depth: int) -> float:
+    """The lowest score selected. To select nothing: infinity, or NaN if a score is infinity."""
+    assert tally.keys is not None
+    score = +tally.format.score_of(tally.keys[max(depth - 1, 0)].item())  # a bool as an int
+    if depth:
+        return score
+    return math.inf if score < math.inf else math.nan
+
+
+def depth_at(tally: Tally, threshold: float) -> int:
+    """The entries whose score is at least ``threshold``, compared exactly."""
+    key = _last_key(tally.format, threshold)
+    return 0 if key < 0 else count_up_to(tally, tally.keys, key)
+
+
+def rounded(format: ScoreFormat, number: float) -> float:
+    """What array libraries make of a Python number that is compared with such scores."""
+    if format.infinity is None or math.isinf(number):
+        return number
+    largest = format.score_of(format.zero_key - format.infinity + 1)
+    smallest = format.score_of(format.zero_key - 1)
+    spacing = max(math.ldexp(1, math.frexp(number)[1] - 1 - format.mantissa_bits), smallest)
+    nearest = round(number / spacing) * spacing
+    return nearest if abs(nearest) <= largest else math.copysign(math.inf, number)
+
+
+def _last_key(format: ScoreFormat, threshold: float) -> int:
+    """The key of the lowest possible score that is at least ``threshold``; -1 if there is none."""
+    if format.infinity is None:
+        within_reach = min(max(threshold, -(2**65)), 2**65)
+        return max(-1, min(format.zero_key - math.ceil(within_reach), 2**format.bits - 1))
+    low, high = format.zero_key - format.infinity, format.zero_key + format.infinity
+    while low < high:  # ``bisect`` cannot count to 2**64
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if format.score_of(middle) >= threshold else (low, middle - 1)
+    return low

@@ -1,0 +1,1 @@
+"""Metrics over all the ranks of a ``torch.distributed`` job."""

@@ -1,0 +1,1 @@
+"""`Accumulator`: how batches are checked, stored, merged and saved."""

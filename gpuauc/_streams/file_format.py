@@ -1,0 +1,198 @@
+"""A snapshot as named NumPy arrays, which is what files, pickles and other ranks get.
+
+docs/streams.md lists the names. Reading trusts nothing, since kernels index by these values.
+"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuauc._backends.cpu import CPU
+from gpuauc._backends.keys import FLOAT64, Array, ScoreFormat, score_format
+from gpuauc._backends.types import DROPPED, POSITIVE
+from gpuauc._ranking.columns import Matrix
+from gpuauc._streams.binary import BinaryState
+from gpuauc._streams.matrix import MatrixState, arrays_of
+from gpuauc._streams.options import Options, Snapshot, read_options
+from gpuauc._streams.score_counts import Digest
+
+VERSION = 1
+_MARK = "gpuauc_accumulator"
+_WEIGHT_DTYPES = np.float32, np.float64
+
+Arrays = dict[str, Array]
+
+
+def write(path: str | os.PathLike[str], arrays: Arrays) -> None:
+    """Replace the file at once or not at all."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".gpuauc-{os.urandom(8).hex()}.tmp")
+    try:
+        with draft.open("xb") as file:
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: str | os.PathLike[str]) -> Snapshot:
+    with Path(path).open("rb") as file:
+        try:
+            with np.load(file, allow_pickle=False) as archive:
+                arrays = dict(archive) if _MARK in archive else {}
+        except MemoryError:
+            raise
+        except Exception as error:  # zipfile and NumPy raise a dozen kinds for damaged bytes
+            raise ValueError(
+                f"{os.fspath(path)!r} is truncated, damaged or not a saved Accumulator. "
+                "Pass a whole file that Accumulator.save() wrote."
+            ) from error
+    return decode(arrays, repr(os.fspath(path)))
+
+
+def encode(snapshot: Snapshot) -> Arrays:
+    fields: dict[str, Any] = {
+        _MARK: VERSION,
+        **snapshot.options._asdict(),
+        "negative": snapshot.negative,
+        "n_not_summing": snapshot.n_not_summing,
+        "fault": snapshot.fault,
+    }
+    if contents := snapshot.contents and snapshot.contents.on(CPU):
+        fields["dtype"] = contents.format.name
+    if isinstance(contents, BinaryState):
+        fields |= _binary_fields(contents, "")
+    elif isinstance(contents, MatrixState):
+        fields |= {"n_given": contents.n_given, **arrays_of(contents.rows)}
+        for index, column in enumerate(contents.columns):
+            fields |= _binary_fields(column, f"column{index}_")
+    arrays = {name: np.asarray(value) for name, value in fields.items() if value is not None}
+    return {**arrays, "n_arrays": np.asarray(len(arrays) + 1)}
+
+
+def decode(arrays: Arrays, source: str) -> Snapshot:
+    if _MARK not in arrays:
+        raise ValueError(
+            f"{source} is not a saved Accumulator. Pass a file that Accumulator.save() wrote."
+        )
+    fields = _Fields(arrays)
+    try:
+        if (version := fields.count(_MARK)) <= VERSION:
+            return _snapshot(fields)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{source} is damaged ({error!r}). Save it again.") from error
+    raise ValueError(
+        f"{source} has format version {version}, but this gpuauc reads up to {VERSION}. "
+        "Upgrade gpuauc."
+    )
+
+
+def _binary_fields(state: BinaryState, prefix: str) -> dict[str, Any]:
+    fields = {"n_given": state.n_given, "plain": state.plain, "n_plain_neg": state.n_plain_neg}
+    fields |= zip(("scores", "roles", "weights"), state.weighted or (), strict=False)
+    for name in ("keys", "tp", "fp", "mixed", "shift", "n_neg", "n_pos") if state.digest else ():
+        fields[name] = getattr(state.digest, name)
+    return {prefix + name: value for name, value in fields.items()}
+
+
+class _Fields:
+    def __init__(self, arrays: Arrays, prefix: str = "") -> None:
+        self.arrays, self._prefix = arrays, prefix
+
+    def __contains__(self, name: str) -> bool:
+        return self._prefix + name in self.arrays
+
+    def value(self, name: str) -> Any:
+        return np.asarray(self.arrays[self._prefix + name]).item() if name in self else None
+
+    def count(self, name: str, most: float = np.inf) -> int:
+        value: int = self.value(name)
+        _require(isinstance(value, int) and 0 <= value <= most, name)
+        return value
+
+    def array(self, name: str, *dtypes: Any, shape: tuple[int, ...] | None = None) -> Array:
+        array = np.asarray(self.arrays[self._prefix + name])
+        _require(array.dtype in dtypes and array.shape == (shape or (array.size,)), name)
+        return array
+
+    def weights(self, is_kept: Array) -> Array:
+        weights = self.array("weights", *_WEIGHT_DTYPES, shape=is_kept.shape)
+        _require(((weights > 0) & (weights < np.inf))[is_kept].all(), "weights")
+        return weights
+
+
+def _require(condition: Any, name: str) -> None:
+    if not condition:
+        raise ValueError(f"bad {name}")
+
+
+def _require_numbers(scores: Array, format: ScoreFormat) -> None:
+    _require(not np.isnan(format.presentable(scores)).any(), "scores")
+
+
+def _snapshot(fields: _Fields) -> Snapshot:
+    _require(fields.count("n_arrays") == len(fields.arrays), "n_arrays")
+    scalars = {name: fields.value(name) for name in Options._fields if name != "labels"}
+    options = read_options(Options(**scalars, labels=fields.arrays.get("labels")))
+    contents: BinaryState | MatrixState | None = None
+    if "dtype" in fields:
+        format = score_format(fields.value("dtype"))
+        contents = _matrix(fields, format, options) if options.width else _binary(fields, format)
+    negative, fault = fields.value("negative"), fields.value("fault")
+    return Snapshot(options, contents, negative, fields.count("n_not_summing"), fault)
+
+
+def _binary(fields: _Fields, format: ScoreFormat) -> BinaryState:
+    plain = weighted = None
+    if "plain" in fields:
+        _require_numbers(plain := fields.array("plain", format.storage), format)
+    if "scores" in fields:
+        _require_numbers(scores := fields.array("scores", format.storage), format)
+        roles = fields.array("roles", np.uint8, shape=scores.shape)
+        _require(roles.max() <= POSITIVE, "roles")
+        weighted = scores, roles, fields.weights(roles <= POSITIVE)
+    n_plain_neg = fields.count("n_plain_neg", 0 if plain is None else len(plain))
+    digest = _digest(fields, format) if "keys" in fields else None
+    return BinaryState(CPU, format, fields.count("n_given"), plain, n_plain_neg, weighted, digest)
+
+
+def _digest(fields: _Fields, format: ScoreFormat) -> Digest:
+    keys, mixed = (fields.array(name, format.key_dtype) for name in ("keys", "mixed"))
+    _require((keys[1:] > keys[:-1]).all() and np.isin(mixed, keys).all(), "keys")
+    _require_numbers(format.decode(keys), format)
+    tp = fields.array("tp", np.int64, np.float64, shape=keys.shape)
+    fp = fields.array("fp", tp.dtype, shape=keys.shape)
+    for sums in tp, fp:
+        _require(np.isfinite(sums).all() and (np.diff(sums, prepend=0) >= 0).all(), "tp or fp")
+    shift = fields.count("shift", format.bits - 1)
+    return Digest(keys, tp, fp, mixed, shift, fields.count("n_neg"), fields.count("n_pos"))
+
+
+def _matrix(fields: _Fields, format: ScoreFormat, options: Options) -> MatrixState:
+    width, rows = options.width or 0, None
+    if "scores" in fields:
+        shape = len(fields.arrays["scores"]), width
+        rows = Matrix(CPU, format, fields.array("scores", format.storage, shape=shape))
+        if options.num_classes:
+            rows.classes = fields.array("classes", np.int32, shape=shape[:1])
+            _require(rows.classes.min() >= 0 and rows.classes.max() < width, "classes")
+            is_kept = np.ones(shape, bool)
+        else:
+            rows.roles = fields.array("roles", np.uint8, shape=shape)
+            _require(rows.roles.max() <= DROPPED, "roles")
+            is_kept = rows.roles != DROPPED
+        _require_numbers(rows.scores[is_kept], format)
+        rows.weights = fields.weights(is_kept.any(axis=1)) if "weights" in fields else None
+    columns = tuple(
+        _binary(_Fields(fields.arrays, f"column{index}_"), FLOAT64 if options.softmax else format)
+        for index in range(width if "column0_n_given" in fields else 0)
+    )
+    return MatrixState(CPU, format, bool(options.softmax), fields.count("n_given"), rows, columns)

@@ -1,0 +1,65 @@
+"""Small batches on a GPU, kept to be checked together.
+
+Checking takes dozens of launches however few the rows, and its findings wait for the next result
+in any case.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from gpuauc._backends import tuning
+from gpuauc._backends.keys import Array
+from gpuauc._inputs.batch import Batch
+
+_FIELDS = ("scores", "labels", "weights", "keep")
+_MOST_BATCHES = 256
+
+
+class Backlog:
+    """Copies of aligned batches with the dtypes of ``example``, which is not one of them."""
+
+    def __init__(self, example: Batch) -> None:
+        self.nbytes = 0
+        self._kind = _kind(example)
+        self._batches: list[Batch] = []
+
+    def suits(self, batch: Batch) -> bool:
+        is_small = 8 * _nbytes(batch) <= tuning.GPU_BACKLOG_BYTES
+        return is_small and batch.names is None and _kind(batch) == self._kind
+
+    @property
+    def is_full(self) -> bool:
+        return self.nbytes >= tuning.GPU_BACKLOG_BYTES or len(self._batches) == _MOST_BATCHES
+
+    def hold(self, batch: Batch) -> None:
+        for name, array in _arrays(batch).items():
+            setattr(batch, name, array.copy())
+        batch.mask, batch.visible = None, []
+        self._batches.append(batch)
+        self.nbytes += _nbytes(batch)
+
+    def joined(self) -> Batch | None:
+        if not self._batches:
+            return None
+        whole = replace(first := self._batches[0])
+        for name in _arrays(first):
+            pieces = [getattr(batch, name) for batch in self._batches]
+            setattr(whole, name, first.backend.xp.concatenate(pieces))
+        return whole
+
+    def clear(self) -> None:
+        self._batches, self.nbytes = [], 0
+
+
+def _arrays(batch: Batch) -> dict[str, Array]:
+    return {name: array for name in _FIELDS if (array := getattr(batch, name)) is not None}
+
+
+def _nbytes(batch: Batch) -> int:
+    return sum(array.nbytes for array in _arrays(batch).values())
+
+
+def _kind(batch: Batch) -> tuple[Any, ...]:
+    return batch.format, [(name, array.dtype) for name, array in _arrays(batch).items()]
