@@ -1,5 +1,6 @@
 """Exact ROC AUC, average precision and the questions around them, on the GPU and the CPU."""
 
+from gpuauc import _old_pickles
 from gpuauc._backends.select import GpuStatus, gpu_status
 from gpuauc._evaluation.diagnosis import Finding
 from gpuauc._evaluation.evaluation import Evaluation, evaluate
@@ -45,3 +46,8 @@ __all__ = [
     "roc_auc_score",
     "roc_curve",
 ]
+
+# A pickle names the module of each class and function, so let that be the one that never moves.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
+_old_pickles.register({name: globals()[name] for name in __all__})

@@ -1,4 +1,4 @@
-"""What a PyTorch program around the call changes. PyTorch counts only if it is already imported."""
+"""Every call that relies on PyTorch's internals. PyTorch counts only if it is already imported."""
 
 from __future__ import annotations
 
@@ -18,6 +18,15 @@ def is_one_of_many_ranks() -> bool:
     return bool(
         dist and dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1
     )
+
+
+def raw_stream_getter() -> Callable[[int], int]:
+    """A function from a GPU's number to the handle of PyTorch's current stream on it.
+
+    Triton calls the same one: ``torch.cuda.current_stream`` takes ten times as long.
+    """
+    getter: Callable[[int], int] = sys.modules["torch"]._C._cuda_getCurrentRawStream
+    return getter
 
 
 def untraced(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:

@@ -11,8 +11,6 @@ _INNER_MODULES = ("gpuauc.", "torch._dynamo.")  # ``untraced`` calls through the
 class UndefinedMetricWarning(UserWarning):
     """A metric has no value for this input, such as ROC AUC with one class."""
 
-    __module__ = "gpuauc"
-
 
 def warn(message: str, category: type[Warning] = UndefinedMetricWarning) -> None:
     frame, level = inspect.currentframe(), 1

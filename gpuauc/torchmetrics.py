@@ -84,15 +84,17 @@ class _Area(Metric):
         self.accumulator = Accumulator(
             num_classes, num_labels, None, ignore_index, softmax, max_bytes, device
         )
+        average = None if average == "none" else average
+        self._question: dict[str, Any] = {
+            "average": average,
+            "undefined": undefined,
+            "max_fpr": max_fpr,
+        }
+        self._ask().check(self.accumulator._intake.snapshot())
+
+    def _ask(self) -> Question:
         # torchmetrics would apply a softmax to logits, so ranking them as given must be asked for.
-        self._question = Question(
-            self._is_roc_auc,
-            None if average == "none" else average,
-            undefined,
-            max_fpr=max_fpr,
-            wants_probabilities=True,
-        )
-        self._question.check(self.accumulator._intake.snapshot())
+        return Question(self._is_roc_auc, wants_probabilities=True, **self._question)
 
     def update(self, preds: Tensor, target: Tensor, sample_weight: Tensor | None = None) -> None:
         """Copy a batch in. ``sample_weight`` has one value for each row, or for each target."""
@@ -179,16 +181,16 @@ class _Area(Metric):
     def _value(self, rows: Accumulator, *, over_ranks: bool) -> Tensor:
         try:
             if over_ranks:
-                value = distributed._answer(rows, self.process_group, self._question)
+                value = distributed._answer(rows, self.process_group, self._ask())
             else:
-                value = rows._answer(self._question)
+                value = rows._answer(self._ask())
         except NoRowsError:
             return self._nan("has no rows, or only ignored ones, so it is NaN.")
         return self._as_tensor(value)
 
     def _nan(self, reason: str) -> Tensor:
         warn(f"{type(self).__name__} {reason}")
-        width = self._question.average is None and self.accumulator._intake.options.width
+        width = self._question["average"] is None and self.accumulator._intake.options.width
         return self._as_tensor([math.nan] * width if width else math.nan)
 
     def _as_tensor(self, value: Any) -> Tensor:

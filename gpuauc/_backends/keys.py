@@ -34,7 +34,7 @@ class ScoreFormat:
         return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return score_format, (self.name,)
+        return score_format, (self.name,)  # ranks tell each other their formats
 
     def decode(self, keys: Array) -> Array:
         """Turn keys back into scores in their storage dtype."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
 from gpuauc._backends.keys import Array, ScoreFormat
-from gpuauc._backends.row_store import Collector
-from gpuauc._backends.types import CurvePlan, Height, HeightSums, PairCount, Redraw, Rows, Tally
+from gpuauc._backends.row_store import RowStore
+from gpuauc._backends.types import CurvePlan, Height, HeightSums, PairCount, Resample, Rows, Tally
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,6 +22,7 @@ class Backend(Protocol):
 
     name: str  # "cpu" or "cuda:N"
     xp: Any  # numpy or cupy. CuPy's float cumsum and weighted bincount vary from run to run.
+    is_asynchronous: bool  # work is queued, so reading any value makes the host wait for all of it
 
     @property
     def block_size(self) -> int:
@@ -32,7 +34,11 @@ class Backend(Protocol):
 
     @property
     def tall_rows(self) -> int:
-        """The height from which a column is ranked alone, not as one segment among many."""
+        """The rows from which a column is ranked alone, not as one segment among many."""
+
+    @property
+    def compaction_bytes(self) -> int:
+        """The least that a stream stores before an update stops to compact it."""
 
     def __enter__(self) -> None:
         """Select the device, the caller's stream and the caller's allocator."""
@@ -43,7 +49,7 @@ class Backend(Protocol):
     # Moving data
 
     def asarray(self, data: Array) -> Array:
-        """A NumPy array, or an array that a GPU backend can read, as this backend's own."""
+        """A NumPy array, or a GPU array of PyTorch, CuPy or JAX, as this backend's own."""
 
     def to_host(self, array: Array) -> Array:
         """One of this backend's arrays as NumPy's."""
@@ -113,7 +119,7 @@ class Backend(Protocol):
         An empty segment sums to zero, and no segment's rounding affects another.
         """
 
-    def redrawer(self, bounds: Array) -> Redraw:
+    def resampler(self, bounds: Array) -> Resample:
         """Prepare to resample ``bounds[-1]`` rows, at least one. The int64 ``bounds`` ascend."""
 
     def look_up(
@@ -162,5 +168,8 @@ class Backend(Protocol):
 
     # Streams
 
-    def collector(self, format: ScoreFormat, limit: int, histogram: Array | None) -> Collector:
+    def row_store(self, format: ScoreFormat, limit: int, histogram: Array | None) -> RowStore:
         """A store for ``limit`` rows. Given ``add_to_histogram``'s counts, it adds to them."""
+
+    def stream_order(self) -> AbstractContextManager[None]:
+        """A reusable context that keeps the calls on one accumulator's memory in order."""

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import enum
-import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from gpuauc._backends.keys import Array
 
 
-class Finding(enum.IntEnum):
-    """The places in a ledger: an int64 array where a GPU notes what the host checks later."""
+class Fault(enum.IntEnum):
+    """The places in ``fault_counts``, where a GPU notes bad values for the host to read later."""
 
     LOWEST_NEGATIVE = 0  # among the labels that are kept and not positive
     HIGHEST_NEGATIVE = 1
@@ -25,15 +24,19 @@ class Finding(enum.IntEnum):
 
 
 class LabelCodes(NamedTuple):
-    """What numeric labels mean. A CPU needs ``negative``; a GPU reports it in ``ledger``."""
+    """What numeric labels mean. A CPU must be told ``negative``; a GPU reports what it finds."""
 
     positive: int
     negative: int | None
     ignored: int | None
-    ledger: Array | None
+    fault_counts: Array | None  # int64, indexed by ``Fault``
 
 
-class Collector(Protocol):
+# ``shortcut(y_true, y_score)`` is ``RowStore.take`` for the user's own arrays.
+Shortcut: TypeAlias = Callable[[Any, Any], bool]
+
+
+class RowStore(Protocol):
     """Keeps each class's scores, or counts them in a histogram. Only ``sides`` waits for a GPU."""
 
     rows: int  # given so far, dropped ones included
@@ -54,39 +57,14 @@ class Collector(Protocol):
         declines bad values, and ``keep``, a mask as ``assign_roles`` takes it.
         """
 
+    def shortcut(
+        self, y_true: Any, y_score: Any, label_dtype: np.dtype[Any], codes: LabelCodes
+    ) -> Shortcut | None:
+        """A quick way in for later batches of the same type and dtypes as these two, if any.
+
+        An evaluation loop passes such arrays thousands of times, and reading them in general costs
+        ten times what storing them does. The shortcut declines any other input.
+        """
+
     def sides(self) -> tuple[list[Array], list[Array]]:
         """The negatives' and the positives' scores, in pieces and in no particular order."""
-
-
-class Handover:
-    """Orders the work on a store that outlives a call, since the next may be in another stream.
-
-    Use it as ``with handover.to(xp):``. The host does not wait.
-    """
-
-    def __init__(self) -> None:
-        self._last: Any = None
-        self._earlier: dict[int, Any] = {}
-
-    def to(self, xp: Any) -> Handover:
-        """Queue the current CUDA stream behind the one of the last call."""
-        if xp is not np:
-            last, current = self._last, xp.cuda.get_current_stream()
-            if last is not None and last.ptr != current.ptr:
-                current.wait_event(last.record())
-                self._earlier[last.ptr] = last
-                self._earlier.pop(current.ptr, None)
-            self._last = current
-        return self
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *exception: object) -> None:
-        # A freed block goes straight back to the stream that allocated it, to be overwritten.
-        for stream in self._earlier.values():
-            stream.wait_event(self._last.record())
-
-    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if self._earlier and not is_finalizing():  # the same for the whole store
-            self._last.synchronize()

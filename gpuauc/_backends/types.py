@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+import numpy as np
+
 from gpuauc._backends.keys import Array, ScoreFormat
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from gpuauc._backends.protocol import Backend
 
 # A row's role, as a uint8. A bool label array is its own roles.
@@ -53,6 +53,13 @@ class Tally:
     entry_of_row: Array | None = None  # int64; -1 for a dropped row
     # The last tp and fp, once known: reading them waits for a GPU.
     known_totals: tuple[float, float] | None = field(default=None, init=False)
+
+    @classmethod
+    def unsegmented(
+        cls, backend: Backend, format: ScoreFormat, tp: Array, fp: Array, keys: Array | None
+    ) -> Tally:
+        starts = backend.xp.arange(2 if len(tp) else 1, dtype=np.int64) * len(tp)
+        return cls(backend, format, tp, fp, starts, starts[:-1], keys)
 
     @property
     def is_weighted(self) -> bool:
@@ -97,9 +104,9 @@ class Standing(NamedTuple):
 Height: TypeAlias = Callable[..., Array]
 
 
-# ``redraw(count, rng)`` draws as many rows as there are, with replacement, ``count`` times over. It
-# returns how many draws fell before each bound, as int64 of shape (count, bounds).
-Redraw: TypeAlias = Callable[[int, "np.random.Generator"], Array]
+# ``resample(count, rng)`` draws as many rows as there are, with replacement, ``count`` times over.
+# It returns how many draws fell before each bound, as int64 of shape (count, bounds).
+Resample: TypeAlias = Callable[[int, "np.random.Generator"], Array]
 
 
 class Neighbours(NamedTuple):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Literal
 
 from gpuauc._backends.cpu import CPU
+from gpuauc._backends.keys import score_format
 from gpuauc._backends.select import HOST, Origin
 from gpuauc._backends.types import Rows, Tally
 from gpuauc._evaluation import calibration, diagnosis
@@ -303,12 +303,25 @@ class Evaluation:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        tally, backend = self._tally, self._tally.backend
-        with backend:
-            names = ("tp", "fp", "starts", "segments", "keys")
-            arrays = {name: backend.to_host(getattr(tally, name)) for name in names}
-        on_host = replace(tally, backend=CPU, **arrays)
-        return vars(self) | {"_tally": on_host, "_origin": HOST, "_areas": {}}
+        """Plain values and arrays, so that a pickle outlives any change to the private classes."""
+        tally = self._tally
+        with tally.backend:
+            tp, fp, keys = map(tally.backend.to_host, (tally.tp, tally.fp, tally.keys))
+        return {
+            "dtype": tally.format.name,
+            "keys": keys,
+            "tp": tp,
+            "fp": fp,
+            "n_pos": self.n_pos,
+            "n_neg": self.n_neg,
+            "n_ignored": self.n_ignored,
+            "effective": self._effective,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        format = score_format(state.pop("dtype"))
+        tally = Tally.unsegmented(CPU, format, state.pop("tp"), state.pop("fp"), state.pop("keys"))
+        Evaluation.__init__(self, tally, **state)
 
     def _area(self, metric: areas.Metric) -> float:
         if metric not in self._areas:

@@ -49,7 +49,7 @@ def resampler_of_counts(tally: Tally, metric: Metric) -> Resampler:
     """For independent, unweighted rows: redraw each class's running counts."""
     backend = tally.backend
     tp, fp = _condensed(backend, tally.tp, tally.fp, metric)
-    redraw_tp, redraw_fp = backend.redrawer(tp), backend.redrawer(fp)
+    redraw_tp, redraw_fp = backend.resampler(tp), backend.resampler(fp)
 
     def draw(count: int, rng: np.random.Generator) -> Array:
         return _score(metric, tally, redraw_tp(count, rng), redraw_fp(count, rng))
@@ -58,15 +58,15 @@ def resampler_of_counts(tally: Tally, metric: Metric) -> Resampler:
 
 
 def resampler_of_sample(sample: Sample, metric: Metric) -> Resampler:
-    """Redraw the clusters, or else each class's rows. Two models see the same draw."""
+    """Resample the clusters, or else each class's rows. Two models see the same draw."""
     backend, xp = sample.backend, sample.backend.xp
     members = [xp.flatnonzero(sample.is_positive), xp.flatnonzero(~sample.is_positive)]
     strata = [len(rows) for rows in members] if sample.clusters is None else [sample.n_clusters]
-    redrawers = [backend.redrawer(xp.arange(units + 1)) for units in strata]
+    resamplers = [backend.resampler(xp.arange(units + 1)) for units in strata]
     models = [_rank_classes(sample, entries, members, metric) for entries in sample.entries]
 
     def draw(count: int, rng: np.random.Generator) -> Array:
-        copies = [xp.diff(redraw(count, rng), axis=1) for redraw in redrawers]
+        copies = [xp.diff(redraw(count, rng), axis=1) for redraw in resamplers]
         values = [
             _score(metric, sample.tallies[0], pos.sums(copies[0]), neg.sums(copies[-1]))
             for pos, neg in models

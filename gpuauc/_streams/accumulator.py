@@ -60,8 +60,6 @@ class Accumulator:
     0.75
     """
 
-    __module__ = "gpuauc"
-
     def __init__(
         self,
         num_classes: int | None = None,

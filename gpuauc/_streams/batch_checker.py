@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.row_store import Finding, LabelCodes
+from gpuauc._backends.row_store import Fault, LabelCodes
 from gpuauc._backends.types import DROPPED, NEGATIVE, POSITIVE, SUSPECT
 from gpuauc._inputs.batch import Batch
 from gpuauc._inputs.classes import SUM_TOLERANCE, rows_not_summing_to_one
@@ -36,7 +36,7 @@ class Screen:
         self.negative: Any = None
         self.n_not_summing = 0
         self.fault: str | None = None
-        self._ledger: Array | None = None
+        self._fault_counts: Array | None = None
         self._columns = ClassColumns(options.labels, options.num_classes or 0)
 
     def codes(self, backend: Backend) -> LabelCodes | None:
@@ -48,8 +48,8 @@ class Screen:
         if ignored is not None and ignored in (positive, self.negative):
             return None
         negative, ignored = (None if label is None else int(label) for label in labels[1:])
-        ledger = None if backend.xp is np else self._ledger_on(backend)
-        return LabelCodes(int(positive), negative, ignored, ledger)
+        fault_counts = None if backend.xp is np else self._ledger_on(backend)
+        return LabelCodes(int(positive), negative, ignored, fault_counts)
 
     def checks_later(self, batch: Batch) -> bool:
         """Whether a bad value in the batch would raise only at the next result."""
@@ -85,24 +85,24 @@ class Screen:
         is_kept = roles == POSITIVE
         sums, _ = backend.row_sums(batch.scores, batch.format, SUM_TOLERANCE)
         found = {
-            Finding.STRAY_LABELS: roles == NEGATIVE,
-            Finding.BAD_WEIGHTS_OR_MASK: roles == SUSPECT,
+            Fault.STRAY_LABELS: roles == NEGATIVE,
+            Fault.BAD_WEIGHTS_OR_MASK: roles == SUSPECT,
         }
         if batch.format.infinity and not (backend.xp is np and np.isfinite(sums).all()):
-            found[Finding.NAN_SCORES] = _is_nan(batch.scores, batch.format).any(axis=1) & is_kept
+            found[Fault.NAN_SCORES] = _is_nan(batch.scores, batch.format).any(axis=1) & is_kept
             if self.options.softmax:
-                found[Finding.ROWS_WITHOUT_SOFTMAX] = _has_no_softmax(batch) & is_kept
+                found[Fault.ROWS_WITHOUT_SOFTMAX] = _has_no_softmax(batch) & is_kept
         if backend.xp is np and any(rows.any() for rows in found.values()):
             raise find_fault(batch, _class_error(batch, found, self.options))
-        is_sound = is_kept  # no later step may trip over a bad row before the ledger is read
-        for finding in found.keys() & {Finding.NAN_SCORES, Finding.ROWS_WITHOUT_SOFTMAX}:
+        is_sound = is_kept  # no later step may trip over a bad row before the fault_counts is read
+        for finding in found.keys() & {Fault.NAN_SCORES, Fault.ROWS_WITHOUT_SOFTMAX}:
             is_sound = is_sound & ~found[finding]
         if self.options.softmax is None:
-            found[Finding.ROWS_NOT_SUMMING_TO_ONE] = is_kept & rows_not_summing_to_one(sums)
+            found[Fault.ROWS_NOT_SUMMING_TO_ONE] = is_kept & rows_not_summing_to_one(sums)
         if backend.xp is not np:
             self._note(backend, found)
         elif self.options.softmax is None:
-            self.n_not_summing += int(np.count_nonzero(found[Finding.ROWS_NOT_SUMMING_TO_ONE]))
+            self.n_not_summing += int(np.count_nonzero(found[Fault.ROWS_NOT_SUMMING_TO_ONE]))
         return backend.xp.where(is_sound, columns, -1).astype(np.int32)
 
     def negative_among(self, labels: Sequence[Any]) -> Any:
@@ -126,12 +126,12 @@ class Screen:
 
     def read_ledger(self, backend: Backend) -> None:
         """Wait for the GPU, and keep the first fault for good. Earlier ``codes`` become void."""
-        if self._ledger is None:
+        if self._fault_counts is None:
             return
-        ledger, self._ledger = backend.to_host(self._ledger).tolist(), None
-        self.n_not_summing += ledger[Finding.ROWS_NOT_SUMMING_TO_ONE]
-        lowest, highest = ledger[Finding.LOWEST_NEGATIVE], ledger[Finding.HIGHEST_NEGATIVE]
-        fault = next(_ledger_faults(ledger, self.options), None)
+        fault_counts, self._fault_counts = backend.to_host(self._fault_counts).tolist(), None
+        self.n_not_summing += fault_counts[Fault.ROWS_NOT_SUMMING_TO_ONE]
+        lowest, highest = fault_counts[Fault.LOWEST_NEGATIVE], fault_counts[Fault.HIGHEST_NEGATIVE]
+        fault = next(_ledger_faults(fault_counts, self.options), None)
         if fault is None and lowest <= highest:
             try:
                 self.negative = self.negative_among([lowest, highest])
@@ -150,53 +150,57 @@ class Screen:
         roles = _roles_given(batch, is_whole & (labels == int(self.options.positive)))
         is_negative = roles == NEGATIVE
         found = {
-            Finding.STRAY_LABELS: is_negative & ~is_whole,
-            Finding.NAN_SCORES: _is_nan(batch.scores, batch.format) & (roles != DROPPED),
-            Finding.BAD_WEIGHTS_OR_MASK: roles == SUSPECT,
+            Fault.STRAY_LABELS: is_negative & ~is_whole,
+            Fault.NAN_SCORES: _is_nan(batch.scores, batch.format) & (roles != DROPPED),
+            Fault.BAD_WEIGHTS_OR_MASK: roles == SUSPECT,
         }
-        ledger = self._note(backend, found)
-        low, high = int(Finding.LOWEST_NEGATIVE), int(Finding.HIGHEST_NEGATIVE)
-        ledger[low] = xp.minimum(ledger[low], xp.where(is_negative, labels, ledger[low]).min())
-        ledger[high] = xp.maximum(ledger[high], xp.where(is_negative, labels, ledger[high]).max())
-        # No later step may trip over a bad row before the ledger is read.
-        is_bad = found[Finding.NAN_SCORES] | found[Finding.BAD_WEIGHTS_OR_MASK]
+        fault_counts = self._note(backend, found)
+        low, high = int(Fault.LOWEST_NEGATIVE), int(Fault.HIGHEST_NEGATIVE)
+        fault_counts[low] = xp.minimum(
+            fault_counts[low], xp.where(is_negative, labels, fault_counts[low]).min()
+        )
+        fault_counts[high] = xp.maximum(
+            fault_counts[high], xp.where(is_negative, labels, fault_counts[high]).max()
+        )
+        # No later step may trip over a bad row before the fault_counts is read.
+        is_bad = found[Fault.NAN_SCORES] | found[Fault.BAD_WEIGHTS_OR_MASK]
         return xp.where(is_bad, np.uint8(DROPPED), roles)
 
-    def _note(self, backend: Backend, found: dict[Finding, Array]) -> Array:
-        ledger = self._ledger_on(backend)
+    def _note(self, backend: Backend, found: dict[Fault, Array]) -> Array:
+        fault_counts = self._ledger_on(backend)
         for finding, rows in found.items():
-            count = ledger[int(finding)]
+            count = fault_counts[int(finding)]
             count += rows.sum()
-        return ledger
+        return fault_counts
 
     def _ledger_on(self, backend: Backend) -> Array:
-        if self._ledger is None:
-            self._ledger = ledger = backend.xp.zeros(len(Finding), np.int64)
-            ledger[int(Finding.LOWEST_NEGATIVE)].fill(_INT64.max)
-            ledger[int(Finding.HIGHEST_NEGATIVE)].fill(_INT64.min)
-        return self._ledger
+        if self._fault_counts is None:
+            self._fault_counts = fault_counts = backend.xp.zeros(len(Fault), np.int64)
+            fault_counts[int(Fault.LOWEST_NEGATIVE)].fill(_INT64.max)
+            fault_counts[int(Fault.HIGHEST_NEGATIVE)].fill(_INT64.min)
+        return self._fault_counts
 
 
-def _ledger_faults(ledger: list[int], options: Options) -> Iterator[str]:
+def _ledger_faults(fault_counts: list[int], options: Options) -> Iterator[str]:
     unit = "cells" if options.num_labels else "rows"
-    if count := ledger[Finding.BAD_WEIGHTS_OR_MASK]:
+    if count := fault_counts[Fault.BAD_WEIGHTS_OR_MASK]:
         yield (
             f"sample_weight is NaN, negative or infinite, or mask is neither 0 nor 1, in {count} "
             f"{unit}. Weights must be finite and non-negative."
         )
-    if (count := ledger[Finding.STRAY_LABELS]) and options.num_classes:
+    if (count := fault_counts[Fault.STRAY_LABELS]) and options.num_classes:
         yield _stray_classes(options, f"{count} rows")
     elif count:
         yield (
             f"y_true is NaN, fractional or infinite in {count} {unit}. "
             "Labels are classes, and they come first: update(y_true, y_score)."
         )
-    if count := ledger[Finding.NAN_SCORES]:
+    if count := fault_counts[Fault.NAN_SCORES]:
         yield (
             f"y_score is NaN in {count} {unit}. "
             "NaN has no rank: fix those scores, or drop their rows with mask=."
         )
-    if count := ledger[Finding.ROWS_WITHOUT_SOFTMAX]:
+    if count := fault_counts[Fault.ROWS_WITHOUT_SOFTMAX]:
         yield f"y_score has {count} rows with no softmax: {_NO_SOFTMAX}"
 
 
@@ -208,11 +212,11 @@ def _stray_classes(options: Options, where: str) -> str:
     )
 
 
-def _class_error(batch: Batch, found: dict[Finding, Array], options: Options) -> ValueError | None:
-    if (is_stray := found[Finding.STRAY_LABELS]).any():
+def _class_error(batch: Batch, found: dict[Fault, Array], options: Options) -> ValueError | None:
+    if (is_stray := found[Fault.STRAY_LABELS]).any():
         given = batch.labels if batch.names is None else np.r_[batch.names, [None]][batch.labels]
         return ValueError(_stray_classes(options, located(is_stray, given)))
-    if (rows := found.get(Finding.ROWS_WITHOUT_SOFTMAX)) is not None:
+    if (rows := found.get(Fault.ROWS_WITHOUT_SOFTMAX)) is not None:
         return ValueError(f"y_score has no softmax in {located(rows)}: {_NO_SOFTMAX}")
     return None
 

@@ -15,7 +15,7 @@ from gpuauc._backends import tuning
 from gpuauc._backends.keys import FORMAT_OF_DTYPE, Array, ScoreFormat
 from gpuauc._backends.layout import KEYS_OF_16_BITS
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.row_store import Collector
+from gpuauc._backends.row_store import RowStore
 from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows
 from gpuauc._streams.binary import BinaryState, joined, joined_rows
 from gpuauc._streams.score_counts import Digest, tally_of_histogram
@@ -36,7 +36,7 @@ class RowStream:
 
     def __init__(self, backend: Backend, format: ScoreFormat, max_bytes: int | None) -> None:
         self.backend, self.format, self._max_bytes = backend, format, max_bytes
-        self._collector: Collector | None = None
+        self._collector: RowStore | None = None
         self._weighted: list[tuple[Array, Array, Array]] = []
         self._states = [BinaryState(backend, format)]
         self._bytes_beside_collector = 0
@@ -50,7 +50,7 @@ class RowStream:
     def is_exact(self) -> bool:
         return all(state.is_exact for state in self._states)
 
-    def collector(self) -> Collector | None:
+    def collector(self) -> RowStore | None:
         """Where unweighted rows may go until the next call of another method."""
         if self._collector is None and not self._weighted:
             self._collector = self._new_collector()
@@ -100,9 +100,9 @@ class RowStream:
         self._states, self._weighted, self._collector = [state], [], None
         self._bytes_beside_collector = state.nbytes
 
-    def _new_collector(self) -> Collector:
+    def _new_collector(self) -> RowStore:
         room = max(0, self._update_bytes() - self._bytes_beside_collector)
-        return self.backend.collector(self.format, room // self.format.storage.itemsize, None)
+        return self.backend.row_store(self.format, room // self.format.storage.itemsize, None)
 
     def _update_bytes(self) -> int:
         """The size past which an update compacts the rows, and so waits for a GPU."""
@@ -118,7 +118,7 @@ class HistogramStream:
     def __init__(self, backend: Backend, format: ScoreFormat) -> None:
         self.backend, self.format = backend, format
         self._table = backend.xp.zeros((2, KEYS_OF_16_BITS), np.int64)
-        self._collector = backend.collector(format, sys.maxsize, self._table)
+        self._collector = backend.row_store(format, sys.maxsize, self._table)
         self._class_rows: Array | None = None  # beside a table of weights
         self._waiting: list[tuple[Array, Array, Array]] = []
         self._waiting_bytes = self._n_given = 0
@@ -127,7 +127,7 @@ class HistogramStream:
     def nbytes(self) -> int:
         return int(self._table.nbytes) + self._waiting_bytes
 
-    def collector(self) -> Collector | None:
+    def collector(self) -> RowStore | None:
         return self._collector if self._class_rows is None else None
 
     def add(self, rows: Rows) -> None:
@@ -165,7 +165,7 @@ class HistogramStream:
 
     def _start_weighing(self) -> None:
         if self._class_rows is None:
-            idle = self.backend.collector(self.format, 0, None)
+            idle = self.backend.row_store(self.format, 0, None)
             self._class_rows, self._table = self._table.sum(axis=1), self._table.astype(np.float64)
             self._n_given += self._collector.rows
             self._collector = idle

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from gpuauc._backends.cpu import CPU
 from gpuauc._backends.keys import ScoreFormat
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.row_store import Handover
+from gpuauc._backends.row_store import Shortcut
 from gpuauc._backends.select import HOST, Origin, select_backend
 from gpuauc._backends.types import Rows
 from gpuauc._inputs.batch import Batch, read_batch
@@ -22,11 +22,14 @@ from gpuauc._streams.errors import ranking, widening
 from gpuauc._streams.matrix import MatrixState, MatrixStream
 from gpuauc._streams.options import Options, Snapshot, align, check_mergeable
 from gpuauc._streams.pending import Backlog
-from gpuauc._streams.shortcuts import Shortcut, no_shortcut, shortcut_like
 from gpuauc._streams.widening import common_format, widened
 from gpuauc._torch import is_one_of_many_ranks
 
 Stream: TypeAlias = RowStream | HistogramStream | MatrixStream
+
+
+def no_shortcut(y_true: Any, y_score: Any) -> bool:
+    return False
 
 
 class Intake:
@@ -40,7 +43,8 @@ class Intake:
         self.stream: Stream | None = None
         self.shortcut: Shortcut = no_shortcut
         self._backlog: Backlog | None = None
-        self._screen, self._handover = Screen(options), Handover()
+        self._screen = Screen(options)
+        self._orders: dict[Backend, AbstractContextManager[None]] = {}
 
     def add(self, y_true: Any, y_score: Any, sample_weight: Any, mask: Any) -> None:
         self.shortcut = no_shortcut
@@ -50,7 +54,7 @@ class Intake:
         batch = read_batch(y_true, y_score, sample_weight, mask, ignore_index, backend=backend)
         if not (batch.labels.size or batch.scores.size):
             return
-        with backend, ranking(), self._handover.to(backend.xp):
+        with backend, ranking(), self._order(backend):
             align(batch, self.options)
             if self.stream and self._backlog and self._backlog.suits(batch):
                 if self._backlog.is_full:
@@ -80,7 +84,7 @@ class Intake:
         negative = screen.negative_among([other.negative])
         if contents is not None:
             backend = self._backend_for(origin)
-            with backend, ranking(), self._handover.to(backend.xp):
+            with backend, ranking(), self._order(backend):
                 self._clear_backlog()
                 stream, self._backlog = self._stream_for(backend, contents.format), None
                 with widening(stream.format, contents.format):
@@ -93,7 +97,7 @@ class Intake:
         """Waits for a GPU. After a fault the rows are of no use, so they are left out."""
         self.shortcut, screen, contents = no_shortcut, self._screen, None
         if self.stream is not None:
-            with self.stream.backend, ranking(), self._handover.to(self.stream.backend.xp):
+            with self.stream.backend, ranking(), self._order(self.stream.backend):
                 self._clear_backlog()
                 screen.read_ledger(self.stream.backend)
                 contents = None if screen.fault else self.stream.contents()
@@ -104,6 +108,9 @@ class Intake:
         if snapshot.fault:
             raise ValueError(snapshot.fault)
         return snapshot
+
+    def _order(self, backend: Backend) -> AbstractContextManager[None]:
+        return self._orders.setdefault(backend, backend.stream_order())
 
     def _backend_for(self, origin: Origin) -> Backend:
         if self.stream is not None and self.stream.backend is not CPU:
@@ -183,8 +190,13 @@ class Intake:
             return
         with suppress(MemoryError):  # the batch is stored, so it must not seem to be refused
             codes, collector = self._screen.codes(batch.backend), stream.collector()
-            if codes and collector:
-                self.shortcut = shortcut_like(y_true, y_score, batch, collector, codes)
+            if codes and collector and type(y_true) is type(y_score) and batch.names is None:
+                sizes = [
+                    getattr(getattr(x, "dtype", None), "itemsize", 0) for x in (y_true, y_score)
+                ]
+                if sizes == [batch.labels.itemsize, batch.scores.itemsize]:
+                    shortcut = collector.shortcut(y_true, y_score, batch.labels.dtype, codes)
+                    self.shortcut = shortcut or no_shortcut
 
     def _matrix(self, batch: Batch) -> Matrix:
         matrix = Matrix(batch.backend, batch.format, batch.scores, weights=batch.weights)

@@ -36,7 +36,7 @@ def scored_rows(n):
 def redraw(device, bounds, count):
     backend = select_backend(device)
     with backend:
-        draw = backend.redrawer(backend.asarray(np.array(bounds, np.int64)))
+        draw = backend.resampler(backend.asarray(np.array(bounds, np.int64)))
         return backend.to_host(draw(count, np.random.default_rng(0)))
 
 
@@ -75,13 +75,13 @@ def fix_draws(monkeypatch, device, draw):
     """Make two resamples of ``rows`` rows have the copies ``draw(rows)``, and return them all."""
     backend, made = select_backend(device), []
 
-    def redrawer(_, bounds):
+    def resampler(_, bounds):
         bounds = backend.to_host(bounds)
         made.append(draw(bounds[-1]))
         running = iter(np.pad(made[-1], [(0, 0), (1, 0)]).cumsum(axis=1)[:, bounds])
         return lambda count, _: backend.asarray(np.array([next(running) for _ in range(count)]))
 
-    monkeypatch.setattr(type(backend), "redrawer", redrawer)
+    monkeypatch.setattr(type(backend), "resampler", resampler)
     return made
 
 

@@ -22,6 +22,7 @@ LAYERS = [
     "_grouped",
     "_streams",
     "_ranks",
+    "_old_pickles",
     "__init__",
     "distributed",
     "torchmetrics",

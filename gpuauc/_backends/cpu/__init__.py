@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from gpuauc._backends import tuning
-from gpuauc._backends.cpu import columns, histogram, pairs, rowwise, sums, tally, threads
-from gpuauc._backends.cpu import curves as points
-from gpuauc._backends.cpu import resample as redraw
-from gpuauc._backends.cpu.row_store import CpuCollector
+from gpuauc._backends.cpu import (
+    columns,
+    curves,
+    histogram,
+    pairs,
+    resample,
+    rowwise,
+    sums,
+    tally,
+    threads,
+)
+from gpuauc._backends.cpu.row_store import CpuRowStore
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.row_store import Collector
+from gpuauc._backends.row_store import RowStore
 from gpuauc._backends.types import Height, HeightSums, Rows, Tally
 
 # Until it has seen a larger allocation freed, glibc returns each block's temporaries to the system,
@@ -26,6 +35,8 @@ class CpuBackend:
 
     name = "cpu"
     xp: Any = np
+    is_asynchronous = False
+    compaction_bytes = 0
 
     @property
     def block_size(self) -> int:
@@ -46,7 +57,11 @@ class CpuBackend:
         pass
 
     def asarray(self, data: Array) -> Array:
-        return data if isinstance(data, np.ndarray) else data.get()
+        if isinstance(data, np.ndarray):
+            return data
+        if hasattr(data, "__torch_function__"):
+            return data.numpy(force=True)
+        return data.get() if hasattr(data, "get") else np.asarray(data)  # CuPy's, or JAX's
 
     def to_host(self, array: Array) -> Array:
         return array
@@ -78,9 +93,10 @@ class CpuBackend:
     ) -> tuple[Tally, Array]:
         return columns.tally_columns(self, matrix, format, own_column), False
 
-    def collector(self, format: ScoreFormat, limit: int, histogram: Array | None) -> Collector:
-        return CpuCollector(self, format, limit, histogram)
+    def row_store(self, format: ScoreFormat, limit: int, histogram: Array | None) -> RowStore:
+        return CpuRowStore(self, format, limit, histogram)
 
+    stream_order = staticmethod(nullcontext)
     map = staticmethod(threads.thread_map)
     assign_roles = staticmethod(rowwise.assign_roles)
     find_classes = staticmethod(rowwise.find_classes)
@@ -88,9 +104,9 @@ class CpuBackend:
     keys = staticmethod(rowwise.keys)
     widen = staticmethod(rowwise.widen)
     row_sums = staticmethod(rowwise.row_sums)
-    tabulate = staticmethod(points.tabulate)
+    tabulate = staticmethod(curves.tabulate)
     segment_sums = staticmethod(sums.segment_sums)
-    redrawer = staticmethod(redraw.redrawer)
+    resampler = staticmethod(resample.resampler)
     count_pairs = staticmethod(pairs.count_pairs)
     add_to_histogram = staticmethod(histogram.add_to_histogram)
 

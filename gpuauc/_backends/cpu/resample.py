@@ -9,13 +9,13 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
-from gpuauc._backends.types import Redraw
+from gpuauc._backends.types import Resample
 
 _ROWS_PER_BINOMIAL = 24  # one binomial variate costs as much as drawing this many rows
 
 
 def split_draws(cuts: Array, count: int, rng: np.random.Generator) -> Array:
-    """``Redraw`` with a binomial variate per cut, however many rows lie between two cuts."""
+    """``Resample`` with a binomial variate per cut, however many rows lie between two cuts."""
     sizes = np.diff(cuts, prepend=0)
     filled = np.flatnonzero(sizes)  # the last outcome takes what rounding leaves over
     draws = np.zeros((count, len(cuts)), np.int64)
@@ -23,7 +23,7 @@ def split_draws(cuts: Array, count: int, rng: np.random.Generator) -> Array:
     return draws.cumsum(axis=1, out=draws)
 
 
-def redrawer(bounds: Array) -> Redraw:
+def resampler(bounds: Array) -> Resample:
     rows = int(bounds[-1])
     if rows > _ROWS_PER_BINOMIAL * len(bounds):
         return lambda count, rng: split_draws(bounds, count, rng)
@@ -39,7 +39,7 @@ def redrawer(bounds: Array) -> Redraw:
         )
     ]
 
-    def redraw(count: int, rng: np.random.Generator) -> Array:
+    def resample(count: int, rng: np.random.Generator) -> Array:
         before = split_draws(cuts, count, rng)
         result = np.empty((count, len(bounds)), np.int64)
         result[:, : edges[0]] = 0
@@ -52,7 +52,7 @@ def redrawer(bounds: Array) -> Redraw:
                 running.take(last_rows, axis=1, out=result[resamples, columns], mode="clip")
         return result
 
-    return redraw
+    return resample
 
 
 def _copies(rng: np.random.Generator, size: int, draws: Array) -> Array:

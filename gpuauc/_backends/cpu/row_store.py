@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import sys
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +12,14 @@ from gpuauc._backends.cpu.rowwise import keys
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.layout import KEYS_OF_16_BITS
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.row_store import LabelCodes
+from gpuauc._backends.row_store import LabelCodes, RowStore, Shortcut
 from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows
 
 _LOOSE_PIECES = 256  # then they are joined, because each array carries 100 bytes of its own
 
 
-class CpuCollector:
-    """See ``Collector``."""
+class CpuRowStore:
+    """See ``RowStore``."""
 
     def __init__(
         self, backend: Backend, format: ScoreFormat, limit: int, histogram: Array | None
@@ -75,6 +77,16 @@ class CpuCollector:
         self.rows += size
         return True
 
+    def shortcut(
+        self, y_true: Any, y_score: Any, label_dtype: np.dtype[Any], codes: LabelCodes
+    ) -> Shortcut | None:
+        if type(y_score) is np.ndarray:
+            is_plain = y_score.dtype.isnative and y_score.dtype.kind not in "OSUT"
+            return _for_numpy(y_true.dtype, y_score.dtype, self, codes) if is_plain else None
+        if type(y_score) is getattr(sys.modules.get("torch"), "Tensor", None):
+            return _for_tensors(y_true.dtype, y_score.dtype, self, codes)
+        return None
+
     def sides(self) -> tuple[list[Array], list[Array]]:
         return self._negatives, self._positives
 
@@ -86,6 +98,47 @@ class CpuCollector:
             for pieces in self._negatives, self._positives:
                 pieces[self._joined :] = [np.concatenate(pieces[self._joined :])]
             self._joined += 1
+
+
+def _for_numpy(label_dtype: Any, score_dtype: Any, store: RowStore, codes: LabelCodes) -> Shortcut:
+    take, ndarray, as_bits = store.take, np.ndarray, score_dtype.name == "bfloat16"
+
+    def shortcut(labels: Any, scores: Any) -> bool:
+        return (
+            type(labels) is type(scores) is ndarray
+            and scores.dtype == score_dtype
+            and labels.dtype == label_dtype
+            and labels.shape == scores.shape != ()
+            and take(labels, scores.view(np.uint16) if as_bits else scores, codes)
+        )
+
+    return shortcut
+
+
+def _for_tensors(
+    label_dtype: Any, score_dtype: Any, store: RowStore, codes: LabelCodes
+) -> Shortcut:
+    torch = sys.modules["torch"]
+    take, tensor, as_bits = store.take, torch.Tensor, score_dtype is torch.bfloat16
+
+    def shortcut(labels: Any, scores: Any) -> bool:
+        if not (
+            type(labels) is type(scores) is tensor
+            and scores.dtype is score_dtype
+            and labels.dtype is label_dtype
+        ):
+            return False
+        try:
+            scores = scores.detach() if scores.requires_grad else scores
+            labels, scores = (
+                labels.numpy(),
+                (scores.view(torch.int16) if as_bits else scores).numpy(),
+            )
+        except (RuntimeError, TypeError):  # on a GPU, sparse, or lazily negated
+            return False
+        return labels.shape == scores.shape != () and take(labels, scores, codes)
+
+    return shortcut
 
 
 @functools.cache

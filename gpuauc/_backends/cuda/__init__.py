@@ -10,21 +10,21 @@ import cupy
 import numpy as np
 
 from gpuauc._backends import tuning
-from gpuauc._backends.cuda import columns, pairs, rowwise, sums, tally, transfer
-from gpuauc._backends.cuda import curves as points
-from gpuauc._backends.cuda import resample as redraw
+from gpuauc._backends.cuda import columns, curves, pairs, resample, rowwise, sums, tally, transfer
 from gpuauc._backends.cuda.context import DeviceContext
-from gpuauc._backends.cuda.row_store import CudaCollector
+from gpuauc._backends.cuda.row_store import CudaRowStore
+from gpuauc._backends.cuda.stream_order import StreamOrder
 from gpuauc._backends.keys import FLOAT32, Array, ScoreFormat
 from gpuauc._backends.protocol import Backend, Item, Result
-from gpuauc._backends.row_store import Collector
-from gpuauc._backends.types import Redraw, Rows, Tally
+from gpuauc._backends.row_store import RowStore
+from gpuauc._backends.types import Resample, Rows, Tally
 
 
 class CudaBackend(DeviceContext):
     """See ``Backend`` for what each primitive does."""
 
     xp: Any = cupy
+    is_asynchronous = True
 
     @property
     def block_size(self) -> int:
@@ -37,6 +37,10 @@ class CudaBackend(DeviceContext):
     @property
     def tall_rows(self) -> int:
         return tuning.GPU_TALL_ROWS
+
+    @property
+    def compaction_bytes(self) -> int:
+        return tuning.GPU_STREAM_REVIEW_BYTES
 
     def asarray(self, data: Array) -> Array:
         return transfer.to_device(data, self.number, self.library)
@@ -61,12 +65,13 @@ class CudaBackend(DeviceContext):
     ) -> tuple[Tally, Array]:
         return columns.tally_columns(self, matrix, format, own_column)
 
-    def collector(self, format: ScoreFormat, limit: int, histogram: Array | None) -> Collector:
-        return CudaCollector(self, format, limit, histogram)
+    def row_store(self, format: ScoreFormat, limit: int, histogram: Array | None) -> RowStore:
+        return CudaRowStore(self, format, limit, histogram)
 
-    def redrawer(self, bounds: Array) -> Redraw:
-        return redraw.redrawer(self, bounds)
+    def resampler(self, bounds: Array) -> Resample:
+        return resample.resampler(self, bounds)
 
+    stream_order = staticmethod(StreamOrder)
     assign_roles = staticmethod(rowwise.assign_roles)
     find_classes = staticmethod(rowwise.find_classes)
     look_up = staticmethod(columns.look_up)
@@ -75,7 +80,7 @@ class CudaBackend(DeviceContext):
     row_sums = staticmethod(rowwise.row_sums)
     sum_heights = staticmethod(sums.sum_heights)
     sum_row_heights = staticmethod(sums.sum_row_heights)
-    tabulate = staticmethod(points.tabulate)
+    tabulate = staticmethod(curves.tabulate)
     segment_sums = staticmethod(sums.segment_sums)
     count_pairs = staticmethod(pairs.count_pairs)
 

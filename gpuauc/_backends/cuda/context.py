@@ -10,6 +10,8 @@ from typing import Any
 
 import cupy
 
+from gpuauc._torch import raw_stream_getter
+
 
 class DeviceContext:
     """A reentrant, thread-safe context for one GPU and the library that the input came from."""
@@ -51,8 +53,7 @@ class DeviceContext:
         torch = sys.modules.get("torch")
         if torch is not None and torch.cuda.is_initialized():
             stream = cupy.cuda.get_current_stream()
-            # What Triton calls, too: ``torch.cuda.current_stream`` takes ten times as long.
-            if (pointer := torch._C._cuda_getCurrentRawStream(self.number)) != stream.ptr:
+            if (pointer := raw_stream_getter()(self.number)) != stream.ptr:
                 cupy.cuda.Stream.from_external(_StreamHandle(pointer)).use()
                 undo.append(stream.use)
             allocate = _torch_allocator(self.number)

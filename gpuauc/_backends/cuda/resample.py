@@ -10,12 +10,12 @@ from gpuauc._backends.cpu.resample import split_draws
 from gpuauc._backends.cuda.launch import kernel
 from gpuauc._backends.keys import Array
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.types import Redraw
+from gpuauc._backends.types import Resample
 
 _MAX_TILE = 1 << 15  # as in redraw.cu
 
 
-def redrawer(backend: Backend, bounds: Array) -> Redraw:
+def resampler(backend: Backend, bounds: Array) -> Resample:
     rows, tile_rows = int(bounds[-1]), min(_MAX_TILE, tuning.GPU_BLOCK)
     if rows > tile_rows * len(bounds):  # fewer bounds than tiles
         few_bounds = bounds.get()
@@ -25,7 +25,7 @@ def redrawer(backend: Backend, bounds: Array) -> Redraw:
     tiles = len(cuts) - 1
     edges = cupy.searchsorted(bounds, backend.asarray(np.append(-1, cuts[1:])), "right")
 
-    def redraw(count: int, rng: np.random.Generator) -> Array:
+    def resample(count: int, rng: np.random.Generator) -> Array:
         split, seed = backend.asarray(split_draws(cuts, count, rng)), int(rng.integers(2**63))
         result = cupy.empty((count, len(bounds)), np.int64)
         kernel("redraw", "redraw")(
@@ -33,4 +33,4 @@ def redrawer(backend: Backend, bounds: Array) -> Redraw:
         )
         return result
 
-    return redraw
+    return resample

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from array import array
+from collections.abc import Callable
 from typing import Any
 
 import cupy
@@ -11,8 +13,9 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.cuda.launch import THREADS, c_type, contiguous, kernel
 from gpuauc._backends.keys import Array, ScoreFormat
-from gpuauc._backends.row_store import LabelCodes
+from gpuauc._backends.row_store import LabelCodes, Shortcut
 from gpuauc._backends.types import DROPPED, NEGATIVE, POSITIVE
+from gpuauc._torch import raw_stream_getter
 
 _ROLES = LabelCodes(POSITIVE, NEGATIVE, DROPPED, None)
 _MAX_CHUNKS = 512  # each adds a tenth or more, so no card can hold this many
@@ -24,8 +27,8 @@ _LABEL_TYPES = {
 }
 
 
-class CudaCollector:
-    """See ``Collector``. Scores go into chunks that grow, and that are never copied or moved."""
+class CudaRowStore:
+    """See ``RowStore``. Scores go into chunks that grow, and that are never copied or moved."""
 
     def __init__(
         self, backend: Any, format: ScoreFormat, limit: int, histogram: Array | None
@@ -50,13 +53,26 @@ class CudaCollector:
     def take(
         self, labels: Array, scores: Array, codes: LabelCodes, keep: Array | None = None
     ) -> bool:
-        if (launch := self.launcher(labels.dtype, codes)) is None:
+        if (launch := self._launcher(labels.dtype, codes)) is None:
             return False
         labels, scores, keep = map(contiguous, (labels, scores, keep))
         mask = 0 if keep is None else keep.data.ptr
         return bool(launch(labels.data.ptr, scores.data.ptr, scores.size, None, mask))
 
-    def launcher(self, dtype: np.dtype[Any], codes: LabelCodes) -> Any:
+    def shortcut(
+        self, y_true: Any, y_score: Any, label_dtype: np.dtype[Any], codes: LabelCodes
+    ) -> Shortcut | None:
+        # A shortcut launches in its library's stream, which must be the one that the backend uses.
+        if self._backend.library == "cupy":
+            make, suits = _for_cupy, type(y_score) is cupy.ndarray
+        else:
+            tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+            make, suits = _for_tensors, type(y_score) is tensor and y_score.is_cuda
+        if not suits or (launch := self._launcher(label_dtype, codes)) is None:
+            return None
+        return make(type(y_score), y_true.dtype, y_score.dtype, self._backend.number, launch)
+
+    def _launcher(self, dtype: np.dtype[Any], codes: LabelCodes) -> Any:
         """``take`` for contiguous memory, outside the backend's context; None if there is none.
 
         It takes two addresses, a length and, if CuPy's is not meant, the caller's stream; then
@@ -75,8 +91,8 @@ class CudaCollector:
         slots, run = collect.prepared(7 + len(self._store), stream)
         slots[3] = codes.positive
         slots[4] = codes.positive if codes.ignored is None else codes.ignored
-        self._ledger = codes.ledger  # alive for as long as the kernel may write to it
-        slots[5] = 0 if codes.ledger is None else codes.ledger.data.ptr
+        self._fault_counts = codes.fault_counts  # alive for as long as the kernel may write to it
+        slots[5] = 0 if codes.fault_counts is None else codes.fault_counts.data.ptr
         label_size, score_size = dtype.itemsize, self._format.storage.itemsize
         per_block, store = self._rows_per_block, None
 
@@ -129,3 +145,47 @@ class CudaCollector:
         self._chunks.append(chunk)
         self._store, self._room = (chunk.data.ptr, len(chunk), filled), len(chunk)
         self.nbytes += chunk.nbytes
+
+
+def _for_tensors(
+    kind: Any, label_dtype: Any, score_dtype: Any, number: Any, launch: Callable[..., bool]
+) -> Shortcut:
+    current_stream = raw_stream_getter()
+
+    def shortcut(labels: Any, scores: Any) -> bool:
+        return (
+            type(labels) is type(scores) is kind
+            and scores.dtype is score_dtype
+            and labels.dtype is label_dtype
+            and labels.shape == scores.shape != ()
+            and labels.get_device() == scores.get_device() == number
+            and labels.is_contiguous()
+            and scores.is_contiguous()
+            and not (scores.is_neg() or labels.is_neg())
+            and launch(labels.data_ptr(), scores.data_ptr(), scores.numel(), current_stream(number))
+        )
+
+    return shortcut
+
+
+def _for_cupy(
+    kind: Any, label_dtype: Any, score_dtype: Any, number: Any, launch: Callable[..., bool]
+) -> Shortcut:
+    def is_plain(array: Any, dtype: Any) -> bool:
+        return (
+            type(array) is kind
+            and array.dtype == dtype
+            and array.flags.c_contiguous
+            and array.data.device_id == number
+            and not array.data.ptr % dtype.itemsize
+        )
+
+    def shortcut(labels: Any, scores: Any) -> bool:
+        return (
+            is_plain(labels, label_dtype)
+            and is_plain(scores, score_dtype)
+            and labels.shape == scores.shape != ()
+            and launch(labels.data.ptr, scores.data.ptr, scores.size)
+        )
+
+    return shortcut
