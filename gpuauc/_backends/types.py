@@ -21,6 +21,10 @@ class SuspectRowsError(Exception):
     """A backend met a ``SUSPECT`` role, or NaN in a kept row. The input layer says which."""
 
 
+class GpuMemoryError(MemoryError):
+    """A card had no room for an array, a kernel or a CUDA context. The CPU may still answer."""
+
+
 @dataclass(slots=True)
 class Rows:
     """Binary samples as 1-D arrays of one length, in any stride."""

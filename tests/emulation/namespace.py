@@ -195,6 +195,7 @@ runtime = _module(
 )
 driver = _module(
     real_cupy.cuda.driver,
+    CUDADriverError=real_cupy.cuda.driver.CUDADriverError,
     ctxGetCurrent=lambda: 1 + machine.get_device(),
     launchKernel=launch_kernel,
 )

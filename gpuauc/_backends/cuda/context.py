@@ -10,7 +10,10 @@ from typing import Any
 
 import cupy
 
+from gpuauc._backends.types import GpuMemoryError
 from gpuauc._torch import raw_stream_getter
+
+_OUT_OF_MEMORY = 2  # the status in both of CUDA's APIs
 
 
 class DeviceContext:
@@ -28,15 +31,24 @@ class DeviceContext:
         undo: list[Callable[[], object]] = []
         try:
             self._switch(undo)
-        except BaseException:
+        except BaseException as error:
             _unwind(undo)
+            self._report_memory(error)
             raise
         stack.append((self, undo))
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         _unwind(_entered.stack.pop()[1])
-        if isinstance(error, MemoryError) and not _entered.stack:
-            raise MemoryError(
+        self._report_memory(error)
+
+    def _report_memory(self, error: object) -> None:
+        """Raise ``GpuMemoryError`` if ``error`` is any of the ways of saying "out of memory"."""
+        from_cuda = cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError
+        is_memory = isinstance(error, MemoryError) or (
+            isinstance(error, from_cuda) and error.status == _OUT_OF_MEMORY
+        )
+        if is_memory and not isinstance(error, GpuMemoryError):
+            raise GpuMemoryError(
                 f"{self.name}: {str(error).rstrip('.')}. Ranking takes 8 to 60 bytes a row beside "
                 'the input. Free GPU memory, or pass device="cpu".'
             ) from None
