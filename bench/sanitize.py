@@ -22,7 +22,6 @@ ROWS = 5003  # several blocks and a ragged last one
 # Thresholds low enough for ROWS to take the paths meant for large input.
 LARGE_INPUT_PATHS = {
     "GPU_ALL_PAIRS_ROWS": 0,
-    "GPU_LOOK_UP_ROWS": 0,
     "HISTOGRAM_ROWS": 0,
     "GPU_FEW_POSITIVES": 0,
     "GPU_SPANS": 3,
@@ -171,13 +170,6 @@ def main(arguments=None):
 
         cupy.cuda.set_allocator(None)  # inside a pooled block, a stray access looks valid
     outcomes = [_agrees(cupy, *case) for case in cases()]
-    with mock.patch.object(tuning, "GPU_ALL_PAIRS_ROWS", 0):
-        outcomes += [
-            _agrees(cupy, f"{name}, looked up", function, arrays, keywords)
-            for name, function, arrays, keywords in cases()
-            if function in (gpuauc.roc_auc_score, _strided, _refusal)
-            and keywords.keys() <= {"mask"}
-        ]
     with mock.patch.multiple(tuning, **LARGE_INPUT_PATHS):
         outcomes += [_agrees(cupy, f"{name}, as if large", *rest) for name, *rest in cases()]
     print(f"{sum(outcomes)} of {len(outcomes)} answers match the CPU's")

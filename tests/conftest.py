@@ -24,7 +24,6 @@ TINY_SIZES = {
     "GPU_STRIP_CELLS": 64,
     "GPU_TALL_ROWS": 20,
     "GPU_ALL_PAIRS_ROWS": 4,
-    "GPU_LOOK_UP_ROWS": 0,
     "GPU_FEW_POSITIVES": 0,
     "GPU_SPANS": 3,
     "GPU_CHUNK": 4,

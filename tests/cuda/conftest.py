@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from gpuauc._backends import tuning
 from tests.conftest import BACKENDS
 
 # JAX would otherwise take three quarters of the card when it starts.
@@ -40,9 +39,3 @@ def forget_kernels():
                     value.cache_clear()
 
     return forget
-
-
-@pytest.fixture
-def always_sort(monkeypatch):
-    """Send mid-sized input down the path that the largest takes."""
-    monkeypatch.setattr(tuning, "GPU_LOOK_UP_ROWS", 0)

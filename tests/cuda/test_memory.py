@@ -12,8 +12,6 @@ from tests.cuda import calls
 
 ROWS = 1 << 22 if "cuda" in BACKENDS else 1 << 17
 
-pytestmark = pytest.mark.usefixtures("always_sort")
-
 
 @pytest.fixture
 def pool():

@@ -31,7 +31,6 @@ MUTATIONS = {
 spread = functools.cache(calls.spread)
 
 
-@pytest.mark.usefixtures("always_sort")
 @pytest.mark.parametrize(("name", "right", "wrong"), MUTATIONS.values(), ids=MUTATIONS)
 def test_a_broken_kernel_is_caught(name, right, wrong, monkeypatch, request, forget_kernels):
     call = spread(70_000)[name]

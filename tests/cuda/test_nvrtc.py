@@ -23,9 +23,8 @@ def requested(forget_kernels):
     """``(source, options, kernel name)`` of each kernel that a spread of calls launches."""
     forget_kernels()
     gpu.compiled.clear()
-    for rows, look_up_rows in (1_000, 0), (20_000, 20_000), (70_000, 0):
-        sizes = {"GPU_LOOK_UP_ROWS": look_up_rows, "GPU_FEW_POSITIVES": look_up_rows}
-        with mock.patch.multiple(tuning, **sizes):
+    for rows, few in (1_000, 0), (20_000, 20_000), (70_000, 0):
+        with mock.patch.object(tuning, "GPU_FEW_POSITIVES", few):
             for call in calls.spread(rows).values():
                 call.check(call.function(**call.placed(cupy.asarray)), call.on_cpu())
     return list(gpu.compiled)

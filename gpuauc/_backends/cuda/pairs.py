@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import functools
-from typing import Any
-
 import cupy
 import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.cuda.launch import (
     THREADS,
-    Kernel,
     blocks_for,
     c_type,
     contiguous,
     kernel,
     strides,
 )
-from gpuauc._backends.cuda.sorting import sort, sorted_words
+from gpuauc._backends.cuda.sorting import sorted_words
 from gpuauc._backends.cuda.transfer import fetch
-from gpuauc._backends.keys import ScoreFormat
 from gpuauc._backends.layout import whole_row_layout
 from gpuauc._backends.types import PairCount, Rows, SuspectRowsError
 
@@ -31,8 +26,6 @@ def count_pairs(rows: Rows) -> PairCount:
     size = len(rows.scores)
     if size <= tuning.GPU_ALL_PAIRS_ROWS:
         return _compare_all_pairs(rows)
-    if size <= tuning.GPU_LOOK_UP_ROWS:
-        return _look_up_ranks(rows)
     if size > MAX_ROWS:
         raise ValueError(f'A GPU sorts at most {MAX_ROWS:,} rows, not {size:,}. Pass device="cpu".')
     layout = whole_row_layout(rows)
@@ -61,28 +54,3 @@ def _compare_all_pairs(rows: Rows) -> PairCount:
     if is_suspect:
         raise SuspectRowsError
     return PairCount(twice_u, pos, neg)
-
-
-def _look_up_ranks(rows: Rows) -> PairCount:
-    size = len(rows.scores)
-    dtype, list_keys, sum_ranks = _rank_kernels(rows.format)
-    words, totals = cupy.empty(size, dtype), cupy.empty(5, np.uint64)
-    arguments = rows.scores, *strides(rows.scores), contiguous(rows.roles), size, words, totals
-    list_keys(blocks_for(size), *arguments)
-    sort(words)
-    sum_ranks(blocks_for(size, 4 * THREADS), *arguments)
-    twice_ahead, pos, last_pos, dropped, is_suspect = fetch(totals)
-    if is_suspect:
-        raise SuspectRowsError
-    neg = size - dropped - pos
-    twice_negatives_ahead = twice_ahead - last_pos * dropped - pos * pos
-    return PairCount(2 * pos * neg - twice_negatives_ahead, pos, neg)
-
-
-@functools.cache
-def _rank_kernels(format: ScoreFormat) -> tuple[np.dtype[Any], Kernel, Kernel]:
-    dtype = np.promote_types(format.key_dtype, np.uint32)
-    list_keys, sum_ranks = (
-        kernel("ranks", name, format, WORD=c_type(dtype)) for name in ("list_keys", "sum_ranks")
-    )
-    return dtype, list_keys, sum_ranks
