@@ -23,7 +23,6 @@ ROWS = 5003  # several blocks and a ragged last one
 LARGE_INPUT_PATHS = {
     "GPU_ALL_PAIRS_ROWS": 0,
     "HISTOGRAM_ROWS": 0,
-    "GPU_FEW_POSITIVES": 0,
     "GPU_SPANS": 3,
     "GPU_CHUNK": 64,
     "GPU_UPLOAD_BYTES": 4096,

@@ -13,7 +13,6 @@ GPU_BLOCK = 1 << 30  # some CuPy primitives count in 32 bits
 GPU_STRIP_CELLS = 1 << 27
 GPU_TALL_ROWS = 1 << 22
 GPU_ALL_PAIRS_ROWS = 1 << 14  # up to here, one launch that compares every pair beats a sort
-GPU_FEW_POSITIVES = 1 << 17  # up to here, one-vs-rest does not wait to merge equal positives
 GPU_SPANS = 2048  # blocks in a scan; fixed, so that sums have one order on every card
 GPU_CHUNK = 256  # the fewest entries that one warp sums for a long segment
 GPU_UPLOAD_BYTES = 1 << 21  # a pinned slot, small enough to stay in the cache until it is sent

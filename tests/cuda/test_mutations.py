@@ -18,7 +18,7 @@ def without_barrier(before="", after=""):
 MUTATIONS = {
     "no barrier in the scan": ("roc-curve", *without_barrier(after="  T before{};")),
     "no barrier after clearing bins": ("auc-float16", *without_barrier("bins[bin] = 0;\n")),
-    "no barrier before searching": ("one-vs-rest", *without_barrier("all_entries[i] = 0;\n")),
+    "no barrier before searching": ("one-vs-rest", *without_barrier("near_entries[i] = 0;\n")),
     "no barrier after marking runs": ("auc-float32", *without_barrier("] = my_ends;\n")),
     "no barrier after claiming room": ("accumulated", *without_barrier("& 0xFFFF));\n")),
     "positives past a tie": ("precision", "marks.positives << after", "marks.positives"),

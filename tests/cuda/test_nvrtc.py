@@ -3,14 +3,12 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
-from unittest import mock
 
 import cupy
 import pytest
 from cupy_backends.cuda.libs import nvrtc
 
 from bench import sanitize
-from gpuauc._backends import tuning
 from tests.cuda import calls
 from tests.emulation.machine import gpu
 
@@ -23,10 +21,9 @@ def requested(forget_kernels):
     """``(source, options, kernel name)`` of each kernel that a spread of calls launches."""
     forget_kernels()
     gpu.compiled.clear()
-    for rows, few in (1_000, 0), (20_000, 20_000), (70_000, 0):
-        with mock.patch.object(tuning, "GPU_FEW_POSITIVES", few):
-            for call in calls.spread(rows).values():
-                call.check(call.function(**call.placed(cupy.asarray)), call.on_cpu())
+    for rows in 1_000, 70_000:
+        for call in calls.spread(rows).values():
+            call.check(call.function(**call.placed(cupy.asarray)), call.on_cpu())
     return list(gpu.compiled)
 
 

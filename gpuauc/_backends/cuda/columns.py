@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import cupy
 import numpy as np
 
-from gpuauc._backends import tuning
 from gpuauc._backends.cuda.launch import blocks_for, card, contiguous, kernel, strides
-from gpuauc._backends.cuda.sorting import sort
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.types import Rows, SuspectRowsError, Tally
 
@@ -25,58 +23,34 @@ def tally_columns(
 ) -> tuple[Tally, Array]:
     height, width = matrix.shape
     cells = matrix, height, width, *strides(matrix), contiguous(own_column)
-    if format.bits <= 32 and height <= tuning.GPU_FEW_POSITIVES:
-        counts = cupy.zeros(2 * height + width + 1, np.int64)
-        keys, own_tp, firsts = _listed_positives(format, cells, has_nan := counts[-1:])
-    else:
-        keys, own_tp, firsts = _tallied_positives(backend, format, cells)
-        counts = cupy.zeros(2 * len(keys) + width + 1, np.int64)
-        has_nan = counts[-1:]
-    fp = counts[:-1]
+    scores, roles = cupy.empty(height, format.storage), cupy.empty(height, np.uint8)
+    kernel("columns", "read_own_scores", format)(blocks_for(height), *cells, scores, roles)
+    positives = backend.tally(
+        Rows(backend, format, scores, roles, None, own_column, width), keys=True
+    )
+    firsts = positives.dense_starts(width)
 
+    size = 2 * len(positives.tp) + width
+    counts = cupy.zeros(size + 1, np.int64)
+    fp, has_nan = counts[:size], counts[size:]
     positive_bytes = format.key_dtype.itemsize + 8  # its key and two counters
-    team, capacity = _plan(matrix, len(keys), positive_bytes)
+    team, capacity = _plan(matrix, len(positives.tp), positive_bytes)
     teams = blocks_for(width, team)
     readers = min(
         max(1, 4 * card().multiprocessors // teams), blocks_for(height * team, 16 * _THREADS)
     )
     kernel("columns", "count_negatives", format)(
         teams * readers,
-        *(*cells, keys, firsts, team, capacity, fp, has_nan),
+        *(*cells, positives.keys, firsts, team, capacity, fp, has_nan),
         threads=_THREADS,
         shared=capacity * positive_bytes + _SPARE_BYTES,
     )
-    tp, heads = cupy.empty(len(fp), np.int64), cupy.empty(2 * width + 1, np.int64)
+    tp, heads = cupy.empty(size, np.int64), cupy.empty(2 * width + 1, np.int64)
     starts, segments = heads[: width + 1], heads[width + 1 :]
-    kernel("columns", "finish_columns", format)(width, firsts, own_tp, tp, fp, starts, segments)
-    return Tally(backend, format, tp, fp, starts, segments), has_nan
-
-
-def _tallied_positives(
-    backend: Backend, format: ScoreFormat, cells: tuple[Any, ...]
-) -> tuple[Array, Array, Array]:
-    """Each column's positive keys, the positives at or above each, and where the columns begin."""
-    _, height, width, _, _, own_column = cells
-    scores, roles = cupy.empty(height, format.storage), cupy.empty(height, np.uint8)
-    kernel("columns", "read_own_scores", format)(blocks_for(height), *cells, scores, roles)
-    tally = backend.tally(Rows(backend, format, scores, roles, None, own_column, width), keys=True)
-    return tally.keys, tally.tp, tally.dense_starts(width)
-
-
-def _listed_positives(
-    format: ScoreFormat, cells: tuple[Any, ...], has_nan: Array
-) -> tuple[Array, Array, Array]:
-    """The same with no wait, but with repeats, and with unused room after the last column."""
-    _, height, width, *_ = cells
-    words = cupy.empty(height, np.uint64)
-    kernel("columns", "pack_own_scores", format)(blocks_for(height), *cells, words, has_nan)
-    sort(words)
-    keys, numbers = cupy.empty(height, format.key_dtype), cupy.empty(height + width + 1, np.int64)
-    tp, firsts = numbers[:height], numbers[height:]
-    kernel("columns", "list_positives", format)(
-        blocks_for(max(height, width + 1)), words, height, width, keys, tp, firsts
+    kernel("columns", "finish_columns", format)(
+        width, firsts, positives.tp, tp, fp, starts, segments
     )
-    return keys, tp, firsts
+    return Tally(backend, format, tp, fp, starts, segments), has_nan
 
 
 def look_up(matrix: Array, rows: Array, table: Tally, firsts: Array, values: Array) -> Array:

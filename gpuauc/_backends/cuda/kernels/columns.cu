@@ -1,6 +1,6 @@
 // One-vs-rest without sorting the matrix: each cell is looked up among its column's positives.
 //
-// Column c has the sorted positive keys positives[firsts[c]:firsts[c + 1]]. Its entries begin at
+// Column c has the distinct positive keys positives[firsts[c]:firsts[c + 1]]. Its entries begin at
 // 2 * firsts[c] + c: for each positive the gap above it and its tie, then the rest.
 
 extern "C" __global__ void read_own_scores(
@@ -13,42 +13,15 @@ extern "C" __global__ void read_own_scores(
   roles[row] = is_inside ? POSITIVE : DROPPED;
 }
 
-// For few rows, and keys of at most 32 bits. Rows that are positive elsewhere sort last.
-extern "C" __global__ void pack_own_scores(
-    const Key* matrix, i64 height, i64 width, i64 row_stride, i64 column_stride,
-    const i32* own_column, u64* words, u64* has_nan) {
-  i64 row = thread_number();
-  if (row >= height) return;
-  u64 column = min(u64(own_column[row]), u64(width));
-  Key bits = column < width ? matrix[row * row_stride + column * column_stride] : 0;
-  if (is_nan(bits)) *has_nan = 1;
-  words[row] = column << 32 | key_of(bits);
-}
-
-// Equal words stay apart, since the host does not wait to learn how many there are. A cell that
-// ties with them is counted under the last, so that one takes all their weight.
-extern "C" __global__ void list_positives(
-    const u64* words, i64 height, i64 width, Key* positives, i64* tp, i64* firsts) {
-  auto first_of = [=](u64 word) { return bisect(0ll, height, [=](i64 j) { return words[j] < word; }); };
-  i64 i = thread_number();
-  if (i <= width) firsts[i] = first_of(i << 32);
-  if (i >= height) return;
-  bool is_last = i + 1 == height || words[i + 1] != words[i];
-  positives[i] = words[i];
-  tp[i] = (is_last ? i + 1 : first_of(words[i])) - first_of(words[i] >> 32 << 32);
-}
-
 struct Cells {  // a thread's part of one column
   const Key* column;
   const i32* own_column;
   i64 row, height, row_stride, step;
   i32 number;
 
-  // Counts the negatives into the column's entries, which like its positives lie `stride` apart.
-  // Returns whether one is NaN.
-  template <class Count>
-  __device__ bool count(const Key* positives, u32 size, Count* entries, u32 stride) {
-    constexpr int IN_FLIGHT = 8;
+  // Counts the negatives into the column's entries. Returns whether one is NaN.
+  template <class Count> __device__ bool count(const Key* positives, u32 size, Count* entries) {
+    constexpr int IN_FLIGHT = 4;
     bool has_nan = false;
     u32 entry = 0, run = 0;  // one addition for a run of equal entries spares the crowded ones
     for (; row < height; row += IN_FLIGHT * step) {
@@ -65,17 +38,15 @@ struct Cells {  // a thread's part of one column
         keys[item] = key_of(bits);
       }
       for (u32 left = size; left > 1; left -= left / 2) {
-        u32 half = left / 2 * stride;
 #pragma unroll
         for (int item = 0; item < IN_FLIGHT; item++)
-          if (positives[above[item] + half] <= keys[item]) above[item] += half;
+          if (positives[above[item] + left / 2] <= keys[item]) above[item] += left / 2;
       }
 #pragma unroll
       for (int item = 0; item < IN_FLIGHT; item++) {
         if (!is_negative[item]) continue;
         Key nearest = size ? positives[above[item]] : 0;
-        u32 places_past = size ? (nearest <= keys[item]) + (nearest < keys[item]) : 0;
-        u32 found = 2 * above[item] + places_past * stride;
+        u32 found = size ? 2 * above[item] + (nearest <= keys[item]) + (nearest < keys[item]) : 0;
         if (found != entry && run) atomicAdd(&entries[entry], Count(run)), run = 0;
         entry = found, run++;
       }
@@ -103,29 +74,21 @@ extern "C" __global__ void __launch_bounds__(1024) count_negatives(
   u32 size = firsts[column + 1] - first;
 
   if (total > capacity) {
-    if (cells.count(positives + first, size, entries + 2 * first + column, 1)) *has_nan = 1;
+    if (cells.count(positives + first, size, entries + 2 * first + column)) *has_nan = 1;
     return;
   }
-  // Given the room, the columns alternate, so that a warp's lanes read different banks.
-  u32 longest = size;
-  for (int step = 16; step; step /= 2) longest = max(longest, __shfl_xor_sync(ALL_LANES, longest, step));
-  u32 stride = longest * team <= capacity ? team : 1, room = stride > 1 ? longest * team : total;
-  Key* all_positives = reinterpret_cast<Key*>(shared);
-  u32* all_entries = reinterpret_cast<u32*>(shared + (room * sizeof(Key) + 7) / 8);
-  auto near_positives = [=](i64 c) { return all_positives + (stride > 1 ? c - low : firsts[c] - base); };
-  auto near_entries = [=](i64 c) { return all_entries + c - low + (stride > 1 ? 0 : 2 * (firsts[c] - base)); };
-
-  // To copy, neighbouring threads take the same column.
-  i64 copied = min(low + threadIdx.x / rows_at_once, high - 1), from = firsts[copied];
-  u32 length = firsts[copied + 1] - from;
-  u32 start = low + threadIdx.x / rows_at_once < high ? threadIdx.x % rows_at_once : ~0u;
-  for (u32 i = start; i < length; i += rows_at_once) near_positives(copied)[i * stride] = positives[from + i];
-  for (u32 i = threadIdx.x; i < 2 * room + team; i += blockDim.x) all_entries[i] = 0;
+  Key* near_positives = reinterpret_cast<Key*>(shared);
+  u32* near_entries = reinterpret_cast<u32*>(shared + (total * sizeof(Key) + 7) / 8);
+  u32 entry_count = 2 * total + high - low;
+  for (u32 i = threadIdx.x; i < total; i += blockDim.x) near_positives[i] = positives[base + i];
+  for (u32 i = threadIdx.x; i < entry_count; i += blockDim.x) near_entries[i] = 0;
   __syncthreads();
-  if (cells.count(near_positives(column), size, near_entries(column), stride)) *has_nan = 1;
+  first -= base;
+  if (cells.count(near_positives + first, size, near_entries + 2 * first + column - low))
+    *has_nan = 1;
   __syncthreads();
-  for (u32 i = start; i <= 2 * length; i += rows_at_once)
-    if (u64 found = near_entries(copied)[i * stride]) atomicAdd(&entries[2 * from + copied + i], found);
+  for (u32 i = threadIdx.x; i < entry_count; i += blockDim.x)
+    if (near_entries[i]) atomicAdd(&entries[2 * base + low + i], u64(near_entries[i]));
 }
 
 // A block per column turns its counts in `fp` into running sums, and fills in the rest of a tally.
