@@ -16,6 +16,9 @@ from gpuauc._backends.keys import Array, ScoreFormat
 THREADS = 256  # as in common.cuh
 WARPS = THREADS // 32
 
+# What a file needs before it, beside common.cuh.
+_INCLUDES = {"points": ["scores.cu", "traced.cuh"], "standings": ["traced.cuh"]}
+
 
 class Kernel:
     """Call it with a number of blocks and its arguments. A Python int goes as an ``i64``."""
@@ -68,7 +71,8 @@ def kernel(file: str, name: str, format: ScoreFormat | None = None, **defines: o
         f"#define {key} {+value if isinstance(value, bool) else value}"
         for key, value in defines.items()
     ]
-    lines += [(folder / source).read_text("utf-8") for source in ("common.cuh", f"{file}.cu")]
+    sources = "common.cuh", *_INCLUDES.get(file, ()), f"{file}.cu"
+    lines += [(folder / source).read_text("utf-8") for source in sources]
     module = cupy.RawModule(code="\n".join(lines), options=("--std=c++17",))
     return Kernel(module.get_function(name))
 

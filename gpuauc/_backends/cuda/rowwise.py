@@ -67,12 +67,11 @@ def widen(scores: Array, format: ScoreFormat) -> Array:
 def row_sums(matrix: Array, format: ScoreFormat, tolerance: float) -> tuple[Array, Array]:
     (height, width), (row_stride, column_stride) = matrix.shape, strides(matrix)
     team = 1 if abs(row_stride) < abs(column_stride) else min(32, 1 << (width // 8).bit_length())
-    sums, is_any_off = cupy.empty(height, np.float64), cupy.zeros(1, np.int64)
+    sums = cupy.empty(height, np.float64)
     kernel("scores", "row_sums", format)(
-        blocks_for(height * team),
-        *(matrix, height, width, row_stride, column_stride, team, tolerance, sums, is_any_off),
+        blocks_for(height * team), matrix, height, width, row_stride, column_stride, team, sums
     )
-    return sums, is_any_off
+    return sums, ~(abs(sums - 1) <= tolerance).all()
 
 
 def _map_scores(name: str, scores: Array, format: ScoreFormat, dtype: Any) -> Array:

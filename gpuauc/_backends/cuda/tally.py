@@ -78,9 +78,9 @@ def _scan(
     span = _STEP * max(1, blocks_for(size, _STEP * WARPS * tuning.GPU_SPANS))
     blocks = blocks_for(size, span * WARPS)
     rows = source, size, span, cupy.empty(blocks * _TOTALS_WORDS, np.int64)
-    sizes = cupy.zeros(5, np.int64)
+    sizes = cupy.zeros(3, np.int64)
     kernel("tally", "total_spans", format, **defines)(blocks, *rows, sizes)
-    entries, segments, is_suspect, pos, neg = fetch(sizes)
+    entries, segments, is_suspect = fetch(sizes)
     if is_suspect:
         raise SuspectRowsError
 
@@ -92,7 +92,4 @@ def _scan(
     if entries:
         write_entries = kernel("tally", "write_entries", format, **defines)
         write_entries(blocks, *rows, tp, fp, entry_keys, starts, numbers, entry_of_row)
-    result = Tally(backend, format, tp, fp, starts, numbers, entry_keys, entry_of_row)
-    if pos or neg:
-        result.known_totals = pos, neg
-    return result
+    return Tally(backend, format, tp, fp, starts, numbers, entry_keys, entry_of_row)

@@ -2,7 +2,7 @@
 
 using Label = LABEL;
 constexpr int ITEMS = 4;
-// As in ../../collector.py.
+// As Fault in ../../row_store.py.
 enum Finding { LOWEST_NEGATIVE, HIGHEST_NEGATIVE, STRAY_LABELS, NAN_SCORES, BAD_WEIGHTS_OR_MASK };
 
 // `ignored` equals `positive` if no label is. Without a `ledger` the rows are already checked.

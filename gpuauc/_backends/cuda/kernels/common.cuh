@@ -11,15 +11,11 @@ using i64 = long long;
 enum Role : u8 { NEGATIVE, POSITIVE, DROPPED, SUSPECT };
 
 constexpr u32 ALL_LANES = ~0u;
-constexpr int THREADS = 256, WARPS = THREADS / 32;
+constexpr int THREADS = 256;
 
 __device__ inline u32 lane() { return threadIdx.x & 31; }
 __device__ inline u32 lanes_below() { return (1u << lane()) - 1; }
 __device__ inline i64 thread_number() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
-
-// As NumPy's, for traced heights.
-template <class T> __device__ T minimum(T a, T b) { return a < b || a != a ? a : b; }
-template <class T> __device__ T maximum(T a, T b) { return a > b || a != a ? a : b; }
 
 template <class T> __device__ T warp_sum(T value) {
   for (int step = 16; step; step /= 2) value += __shfl_xor_sync(ALL_LANES, value, step);
@@ -95,19 +91,6 @@ constexpr Key SIGN_BIT = Key(1) << (KEY_WIDTH - 1);
 
 __device__ inline Key key_of(Key bits) {
   return INFINITY_BITS && bits & SIGN_BIT ? bits - 1 : bits ^ ZERO_KEY;
-}
-__device__ inline Key bits_of(Key key) {
-  return INFINITY_BITS && key > ZERO_KEY ? key + 1 : key ^ ZERO_KEY;
-}
-// NUMBER is an integer format's type; MANTISSA_BITS is a float's.
-__device__ inline double value_of(Key bits) {
-#ifdef NUMBER
-  return NUMBER(bits);
-#elif MANTISSA_BITS == 52
-  return __longlong_as_double(bits);
-#else
-  return widen_float<KEY_WIDTH, MANTISSA_BITS>(bits);
-#endif
 }
 __device__ inline bool is_nan(Key bits) {
   return INFINITY_BITS && Key(bits & ~SIGN_BIT) > INFINITY_BITS;

@@ -3,6 +3,11 @@
 
 using Stored = STORED;
 using Value = double;
+constexpr int WARPS = THREADS / 32;
+
+__device__ inline Key bits_of(Key key) {
+  return INFINITY_BITS && key > ZERO_KEY ? key + 1 : key ^ ZERO_KEY;
+}
 
 // Calls `visit(i, kept)` for each 32 entries of this warp's span. `kept` has a bit for each lane.
 template <class Visit>

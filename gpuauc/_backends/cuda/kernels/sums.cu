@@ -9,6 +9,9 @@ using Total = TOTAL;  // unsigned for integers, which may wrap around
 struct Parameters { Value at[8]; };
 struct Sums { Total total, divisor; };
 
+__device__ inline Value minimum(Value a, Value b) { return a < b || a != a ? a : b; }
+__device__ inline Value maximum(Value a, Value b) { return a > b || a != a ? a : b; }
+
 struct Segment {
   const Stored *first, *second;
   i64 begin, end;

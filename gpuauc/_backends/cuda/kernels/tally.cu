@@ -1,7 +1,7 @@
 // Resolve ties in sorted rows with a segmented scan. Each warp walks a span of rows, 32 at a time:
 // one pass totals the spans, and a second, knowing what comes before each, writes the entries.
 
-constexpr int IN_FLIGHT = 4;
+constexpr int WARPS = THREADS / 32, IN_FLIGHT = 4;
 
 #if WEIGHTED
 using Weight = double;
@@ -109,7 +109,7 @@ template <class Visit> __device__ void walk(const Source& source, i64 n, i64 spa
   }
 }
 
-struct Sizes { u64 entries, segments, is_suspect, pos, neg; };  // the last two for plain counts
+struct Sizes { u64 entries, segments, is_suspect; };
 struct BlockTotals { Prefix before_warp[WARPS], all; };
 
 // `span` is a multiple of 32 * IN_FLIGHT.
@@ -140,10 +140,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) total_spans(
   totals[blockIdx.x].all = sum;
   atomicAdd(&sizes->entries, u64(sum.entries));
   atomicAdd(&sizes->segments, u64(sum.segments));
-#if !WEIGHTED && !SEGMENTED
-  atomicAdd(&sizes->pos, u64(sum.sums.pos.count));
-  atomicAdd(&sizes->neg, u64(sum.sums.neg.count));
-#endif
 }
 
 // The weights of the lanes from `head` up to this one.
