@@ -15,7 +15,7 @@ GPU_TALL_ROWS = 1 << 22
 GPU_ALL_PAIRS_ROWS = 1 << 14  # up to here, one launch that compares every pair beats a sort
 GPU_SPANS = 2048  # blocks in a scan; fixed, so that sums have one order on every card
 GPU_CHUNK = 256  # the fewest entries that one warp sums for a long segment
-GPU_UPLOAD_BYTES = 1 << 21  # a pinned slot, small enough to stay in the cache until it is sent
+GPU_UPLOAD_BYTES = 1 << 25  # each of the two pinned buffers that host input passes through
 GPU_AUTO_CELLS = 300_000  # from here, ``device="auto"`` moves host data to a GPU
 
 STREAM_REVIEW_BYTES = 1 << 18  # from here, a stream looks for repeated scores to count

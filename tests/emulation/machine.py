@@ -1,8 +1,6 @@
 """The emulated card: its devices, memory, streams and counters."""
 
 import contextlib
-import copy
-import ctypes
 import threading
 import types
 import weakref
@@ -118,22 +116,6 @@ class MemoryPointer:
 
     def __init__(self, mem, offset):
         self.mem, self.offset, self.device_id = mem, offset, mem.device_id
-
-    def __add__(self, offset):
-        moved = copy.copy(self)
-        moved.offset, moved.ptr = self.offset + offset, self.ptr + offset
-        return moved
-
-    def _reaching(self, size):
-        assert 0 <= self.offset <= self.mem.size - size, "a copy leaves its allocation"
-        return self.ptr
-
-    def copy_from_host_async(self, mem, size, stream=None):
-        ctypes.memmove(self._reaching(size), mem, size)
-
-    def copy_to_host_async(self, mem, size, stream=None):
-        gpu.downloaded += size
-        ctypes.memmove(mem, self._reaching(size), size)
 
 
 class MemoryPool:

@@ -8,7 +8,6 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.cuda.launch import THREADS, WARPS, blocks_for, c_type, kernel
 from gpuauc._backends.cuda.tracing import trace_columns, trace_rule
-from gpuauc._backends.cuda.transfer import fetch
 from gpuauc._backends.keys import Array
 from gpuauc._backends.types import CurvePlan, Tally
 
@@ -27,7 +26,7 @@ def tabulate(tally: Tally, plan: CurvePlan) -> list[Array]:
         defines["RULE"] = trace_rule(plan.rule)
         counts = cupy.zeros(1 + blocks * WARPS, np.uint64)
         kernel("points", "count_points", tally.format, **defines)(blocks, *entries, counts)
-        (size,) = fetch(counts[:1])
+        (size,) = counts[:1].get().tolist()
 
     has_origin = plan.origin is not None
     size += has_origin

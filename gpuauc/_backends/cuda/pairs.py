@@ -15,7 +15,6 @@ from gpuauc._backends.cuda.launch import (
     strides,
 )
 from gpuauc._backends.cuda.sorting import sorted_words
-from gpuauc._backends.cuda.transfer import fetch
 from gpuauc._backends.layout import whole_row_layout
 from gpuauc._backends.types import PairCount, Rows, SuspectRowsError
 
@@ -36,7 +35,7 @@ def count_pairs(rows: Rows) -> PairCount:
     for start, stop in (0, front), (front, len(words)):
         if start < stop:
             survey(blocks_for(stop - start, 32 * THREADS), words, start, stop - start, totals)
-    position_sum, tied_pairs, pos = fetch(totals)
+    position_sum, tied_pairs, pos = totals.get().tolist()
     return PairCount.from_positions(position_sum, tied_pairs, pos, len(words))
 
 
@@ -50,7 +49,7 @@ def _compare_all_pairs(rows: Rows) -> PairCount:
         len(scores),
         totals,
     )
-    twice_u, pos, neg, is_suspect = fetch(totals)
+    twice_u, pos, neg, is_suspect = totals.get().tolist()
     if is_suspect:
         raise SuspectRowsError
     return PairCount(twice_u, pos, neg)

@@ -9,7 +9,6 @@ import numpy as np
 
 from gpuauc._backends.cuda.context import out_of_memory
 from gpuauc._backends.cuda.launch import THREADS, blocks_for, c_type, contiguous, kernel, strides
-from gpuauc._backends.cuda.transfer import fetch
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import Layout, segment_bits
 from gpuauc._backends.types import DROPPED, Rows, SuspectRowsError
@@ -56,7 +55,7 @@ def sorted_words(
         *(rows.scores, *strides(rows.scores), contiguous(rows.roles)),
         *(None if indexed else weights, contiguous(rows.segments), size, buffer, packed),
     )
-    front, back, is_suspect = fetch(packed)
+    front, back, is_suspect = packed.get().tolist()
     if is_suspect:
         raise SuspectRowsError
     if release_roles:
@@ -88,7 +87,7 @@ def sorted_records(rows: Rows) -> SortedRecords:
         *(weights, 0 if weights is None else weights.itemsize, contiguous(rows.segments)),
         *(size, keys, records, found),
     )
-    dropped, is_suspect = fetch(found)
+    dropped, is_suspect = found.get().tolist()
     if is_suspect:
         raise SuspectRowsError
     order, segments = _argsort(keys), None

@@ -12,7 +12,6 @@ from gpuauc._backends import tuning
 from gpuauc._backends.cuda.launch import THREADS, blocks_for, c_type, contiguous, kernel, struct
 from gpuauc._backends.cuda.sorting import sorted_words
 from gpuauc._backends.cuda.tracing import trace
-from gpuauc._backends.cuda.transfer import fetch
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import whole_row_layout
 from gpuauc._backends.types import Height, HeightSums, Rows, Tally
@@ -55,7 +54,7 @@ def sum_row_heights(rows: Rows, height: Height) -> tuple[float, int, int]:
     )
     sums = cupy.empty(blocks + 1, np.float64)
     kernel("standings", "sum_standings", None, **defines)(blocks, size, span, marks, spans, sums)
-    *by_block, pos = fetch(sums)
+    *by_block, pos = sums.get().tolist()
     return math.fsum(by_block), int(pos), size - int(pos)
 
 

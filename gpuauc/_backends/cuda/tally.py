@@ -19,7 +19,6 @@ from gpuauc._backends.cuda.launch import (
     struct,
 )
 from gpuauc._backends.cuda.sorting import indexed_layout, sorted_records, sorted_words
-from gpuauc._backends.cuda.transfer import fetch
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.layout import KEYS_OF_16_BITS, whole_row_layout
 from gpuauc._backends.types import Rows, SuspectRowsError, Tally
@@ -80,7 +79,7 @@ def _scan(
     rows = source, size, span, cupy.empty(blocks * _TOTALS_WORDS, np.int64)
     sizes = cupy.zeros(3, np.int64)
     kernel("tally", "total_spans", format, **defines)(blocks, *rows, sizes)
-    entries, segments, is_suspect = fetch(sizes)
+    entries, segments, is_suspect = sizes.get().tolist()
     if is_suspect:
         raise SuspectRowsError
 

@@ -6,7 +6,6 @@ import functools
 import itertools
 import math
 import sys
-import threading
 from typing import Any
 
 import cupy
@@ -17,17 +16,6 @@ from gpuauc._backends.cpu.threads import thread_count, thread_map
 from gpuauc._backends.cuda.context import borrow
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
-
-_MAILBOX_BYTES = 1 << 15
-
-
-class _Mailbox(threading.local):
-    @functools.cached_property
-    def memory(self) -> Any:
-        return cupy.cuda.alloc_pinned_memory(_MAILBOX_BYTES)
-
-
-_mailbox = _Mailbox()
 
 
 def to_device(data: Any, number: int, library: str) -> Array:
@@ -47,18 +35,6 @@ def to_device(data: Any, number: int, library: str) -> Array:
     if math.gcd(data.data.ptr, *data.strides) % data.itemsize:
         return _realigned(data)
     return data
-
-
-def fetch(array: Array) -> list[Any]:
-    """The numbers of a short, contiguous 1-D array, with less overhead than ``get``."""
-    pinned, stream = _mailbox.memory, cupy.cuda.get_current_stream()
-    if (size := array.nbytes) > _MAILBOX_BYTES:
-        return list(array.get().tolist())
-    try:
-        array.data.copy_to_host_async(pinned.ptr, size, stream)
-    finally:
-        stream.synchronize()
-    return memoryview(pinned)[:size].cast(array.dtype.char).tolist()
 
 
 def _view_tensor(tensor: Any, number: int) -> Array:
@@ -88,38 +64,35 @@ def _realigned(array: Array) -> Array:
 
 
 def _upload(host: Array) -> Array:
-    """Each thread fills one pinned slot while its other is sent. ``cupy.asarray`` pins it all."""
+    """Threads fill one pinned slot while the other is sent. ``cupy.asarray`` would pin it all."""
     if host.flags.f_contiguous and not host.flags.c_contiguous:
         return _upload(host.T).T
     device, stream = cupy.empty(host.shape, host.dtype), cupy.cuda.get_current_stream()
-    if host.nbytes <= tuning.GPU_UPLOAD_BYTES:
+    if host.nbytes <= tuning.GPU_UPLOAD_BYTES // 8:
         if host.size:
             device.set(np.ascontiguousarray(host), stream)
         return device
 
-    source, itemsize = host.reshape(-1), host.itemsize
-    size = max(1, tuning.GPU_UPLOAD_BYTES // itemsize)
-    pieces = spans(host.size, size)
-
-    def send(share: list[slice]) -> None:
-        # Not undone, since selecting GPU 0 again in a worker would start a context on it.
-        cupy.cuda.runtime.setDevice(device.data.device_id)
-        slots = [
-            (cupy.cuda.alloc_pinned_memory(size * itemsize), cupy.cuda.Event(disable_timing=True))
-            for _ in share[:2]
-        ]
-        try:
-            for piece, (slot, sent) in zip(share, itertools.cycle(slots)):
-                sent.synchronize()
-                staged = np.frombuffer(slot, host.dtype, piece.stop - piece.start)
-                np.copyto(staged, source[piece])
-                target = device.data + piece.start * itemsize
-                target.copy_from_host_async(slot.ptr, staged.nbytes, stream)
-                sent.record(stream)
-        finally:
-            stream.synchronize()  # before the slots go back to CuPy's pinned pool
-
-    stream.synchronize()  # with per-thread default streams, the others would not wait their turn
-    threads = min(thread_count(), len(pieces))
-    thread_map(send, [pieces[first::threads] for first in range(threads)])
+    source, target = host.reshape(-1), device.reshape(-1)
+    size = max(1, tuning.GPU_UPLOAD_BYTES // host.itemsize)
+    slots = [
+        (
+            np.frombuffer(cupy.cuda.alloc_pinned_memory(size * host.itemsize), host.dtype, size),
+            event,
+        )
+        for event in (cupy.cuda.Event(disable_timing=True) for _ in range(2))
+    ]
+    try:
+        for span, (slot, sent) in zip(spans(host.size, size), itertools.cycle(slots)):
+            sent.synchronize()
+            _copy_in_threads(source[span], slot)
+            target[span].set(slot[: span.stop - span.start], stream)
+            sent.record(stream)
+    finally:
+        stream.synchronize()  # before the slots go back to CuPy's pinned pool
     return device
+
+
+def _copy_in_threads(source: Array, target: Array) -> None:
+    pieces = spans(len(source), max(tuning.CPU_BLOCK, -(-len(source) // thread_count())))
+    thread_map(lambda piece: np.copyto(target[piece], source[piece]), pieces)
