@@ -8,7 +8,6 @@ import re
 import subprocess
 import tempfile
 import threading
-import types
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +30,6 @@ KERNEL_FLAGS = (
 DYNAMIC_SHARED = re.compile(r"extern\s+__shared__\s+(?:__align__\(\w+\)\s+)?([^;]+?)\s+(\w+)\[\];")
 
 _one_launch_at_a_time = threading.Lock()
-_kernels_by_address = {}
 
 
 class KernelFault(AssertionError):
@@ -110,17 +108,6 @@ def RawKernel(code, name, options=()):
     return RawModule(code, options=options).get_function(name)
 
 
-def launch_kernel(
-    function, blocks, grid_y, grid_z, threads, block_y, block_z, shared_mem, stream, table, extra
-):
-    """The driver's own launch, for kernels whose parameters all take 64 bits."""
-    assert (grid_y, grid_z, block_y, block_z, extra) == (1, 1, 1, 1, 0)
-    assert blocks > 0
-    kernel = _kernels_by_address[function]
-    addresses = (ctypes.POINTER(ctypes.c_int64) * len(kernel._parameters)).from_address(table)
-    kernel((blocks,), (threads,), [address[0] for address in addresses], shared_mem=shared_mem)
-
-
 class Kernel:
     __slots__ = ("_dynamic_limit", "_entry", "_parameters", "name", "shared_size_bytes")
 
@@ -133,11 +120,6 @@ class Kernel:
         ]
         self.shared_size_bytes = (entry.shared_end - entry.shared_begin) // 64 * 64  # less padding
         self._dynamic_limit = ATTRIBUTES["MaxSharedMemoryPerBlock"] - self.shared_size_bytes
-
-    @property
-    def kernel(self):
-        _kernels_by_address[id(self)] = self
-        return types.SimpleNamespace(ptr=id(self))
 
     @property
     def max_dynamic_shared_size_bytes(self):

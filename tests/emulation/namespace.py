@@ -18,7 +18,7 @@ from tests.emulation.arrays import (
     upload,
     wrap,
 )
-from tests.emulation.kernels import RawKernel, RawModule, launch_kernel
+from tests.emulation.kernels import RawKernel, RawModule
 
 # Every other function wants device arrays for its first argument.
 CONSTRUCTORS = names("zeros ones full arange linspace logspace geomspace eye identity tri")
@@ -197,7 +197,6 @@ driver = _module(
     real_cupy.cuda.driver,
     CUDADriverError=real_cupy.cuda.driver.CUDADriverError,
     ctxGetCurrent=lambda: 1 + machine.get_device(),
-    launchKernel=launch_kernel,
 )
 memory = _module(
     real_cupy.cuda.memory, MemoryPool=machine.MemoryPool, OutOfMemoryError=machine.OutOfMemoryError

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import array as arrays
 import functools
-from collections.abc import Callable
 from importlib import resources
 from typing import Any
 
@@ -35,22 +33,6 @@ class Kernel:
             self._roomy_cards.add(card())
         if blocks:
             self.function((blocks,), (threads,), arguments, shared_mem=shared)
-
-    def prepared(self, count: int, stream: int) -> tuple[arrays.array[int], Callable[[int], None]]:
-        """Room for ``count`` 64-bit arguments, and a function that launches so many blocks on them.
-
-        CuPy converts every argument at every launch, which takes as long as the driver does. The
-        context that is current now must be current then.
-        """
-        slots = arrays.array("q", bytes(16 * count))  # the arguments, and then their addresses
-        table = slots.buffer_info()[0] + 8 * count
-        slots[count:] = arrays.array("q", range(table - 8 * count, table, 8))
-        function, launch_kernel = self.function.kernel.ptr, cupy.cuda.driver.launchKernel
-
-        def launch(blocks: int, keep_alive: object = (self, slots)) -> None:
-            launch_kernel(function, blocks, 1, 1, THREADS, 1, 1, 0, stream, table, 0)
-
-        return slots, launch
 
 
 @functools.cache

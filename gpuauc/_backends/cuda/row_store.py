@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from array import array
 from collections.abc import Callable
 from typing import Any
 
@@ -41,7 +40,7 @@ class CudaRowStore:
         if histogram is None:
             self._filled = cupy.zeros((_MAX_CHUNKS, 2), np.int64)
             self._kernel, self._rows_per_block = "append_rows", 4 * THREADS
-            self._store: tuple[int, ...] = (0, 0, 0)  # the last arguments of the kernel
+            self._store: tuple[int, ...] = ()  # the last arguments of the kernel
         else:
             self._kernel, self._rows_per_block = "count_rows", THREADS
             self._store, self._room = (histogram.data.ptr,), limit
@@ -81,45 +80,35 @@ class CudaRowStore:
         """
         if dtype not in _LABEL_TYPES:
             return None
-        collect = kernel("collect", self._kernel, self._format, LABEL=_LABEL_TYPES[dtype])
-        cupy.cuda.runtime.setDevice(self._backend.number)  # a new thread has no context until then
-        current_context, current_stream = (
-            cupy.cuda.driver.ctxGetCurrent,
-            cupy.cuda.get_current_stream,
-        )
-        context, stream = current_context(), current_stream().ptr
-        slots, run = collect.prepared(7 + len(self._store), stream)
-        slots[3] = codes.positive
-        slots[4] = codes.positive if codes.ignored is None else codes.ignored
-        self._fault_counts = codes.fault_counts  # alive for as long as the kernel may write to it
-        slots[5] = 0 if codes.fault_counts is None else codes.fault_counts.data.ptr
+        function = kernel("collect", self._kernel, self._format, LABEL=_LABEL_TYPES[dtype]).function
+        positive, _, ignored, fault_counts = codes
+        rule = positive, positive if ignored is None else ignored, fault_counts
         label_size, score_size = dtype.itemsize, self._format.storage.itemsize
-        per_block, store = self._rows_per_block, None
+        number, per_block = self._backend.number, self._rows_per_block
+        current_device, current_stream = cupy.cuda.runtime.getDevice, cupy.cuda.get_current_stream
+        stream = current_stream()
 
         def launch(
             labels: int, scores: int, size: int, handle: int | None = None, keep: int = 0
         ) -> bool:
-            nonlocal store
-            if size > self._limit - self.rows or current_context() != context:
+            if size > self._limit - self.rows or current_device() != number:
                 return False
-            if (current_stream().ptr if handle is None else handle) != stream:
+            if (current_stream().ptr if handle is None else handle) != stream.ptr:
                 return False
             # Before any launch, or running out of memory would leave half a batch in the store.
             spare = self._new_chunk(size - self._room) if size > self._room else None
             while size:
                 if not self._room:
                     self._open(spare)
-                if store is not self._store:
-                    slots[7 : 7 + len(self._store)] = array("q", store := self._store)
-                slots[0], slots[1], slots[6] = labels, scores, keep
-                slots[2] = count = size if size < self._room else self._room
-                run(-(-count // per_block))
+                count = min(size, self._room)
+                arguments = (labels, scores, count, *rule, keep, *self._store)
+                function((-(-count // per_block),), (THREADS,), arguments, stream=stream)
                 self._room -= count
                 self.rows += count
-                if size := size - count:
-                    labels += count * label_size
-                    scores += count * score_size
-                    keep += keep and count
+                size -= count
+                labels += count * label_size
+                scores += count * score_size
+                keep += count if keep else 0
             return True
 
         return launch
