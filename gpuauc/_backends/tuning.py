@@ -16,7 +16,8 @@ GPU_ALL_PAIRS_ROWS = 1 << 14  # up to here, one launch that compares every pair 
 GPU_SPANS = 2048  # blocks in a scan; fixed, so that sums have one order on every card
 GPU_CHUNK = 256  # the fewest entries that one warp sums for a long segment
 GPU_UPLOAD_BYTES = 1 << 25  # each of the two pinned buffers that host input passes through
-GPU_AUTO_CELLS = 300_000  # from here, ``device="auto"`` moves host data to a GPU
+GPU_AUTO_CELLS = 300_000  # from here, ``device="auto"`` moves host data to a GPU that is in use,
+GPU_START_CELLS = 50_000_000  # and from here it starts CUDA to do so
 
 STREAM_REVIEW_BYTES = 1 << 18  # from here, a stream looks for repeated scores to count
 GPU_STREAM_REVIEW_BYTES = 1 << 30  # the same within an update on a GPU, where it means a wait

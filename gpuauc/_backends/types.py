@@ -25,6 +25,10 @@ class GpuMemoryError(MemoryError):
     """A card had no room for an array, a kernel or a CUDA context. The CPU may still answer."""
 
 
+class UnsuitableGpuError(Exception):
+    """A card is absent or too old. The message says so, and what to do."""
+
+
 @dataclass(slots=True)
 class Rows:
     """Binary samples as 1-D arrays of one length, in any stride."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpuauc._backends.keys import Array
-from gpuauc._backends.select import HOST, Origin
+from gpuauc._backends.select import HOST, Origin, on_gpu
 
 
 def belongs_to(value: object, library: str, *class_names: str) -> bool:
@@ -72,19 +72,22 @@ def _read_sequence(items: Sequence[Any]) -> Array:
 def export(array: Array, origin: Origin) -> Any:
     """A result in the library, and on the device, that the input came from."""
     on_host = isinstance(array, np.ndarray)
-    if origin.gpu is None:
-        return array if on_host else array.get()
-    library = sys.modules[origin.library]
     if not on_host and array.device.id != origin.gpu:
-        array, on_host = array.get(), True
+        with on_gpu(array.device.id):
+            array, on_host = array.get(), True
+    if origin.gpu is None:
+        return array
+    library = sys.modules[origin.library]
     if origin.library == "torch":
         tensor = library.from_numpy(array) if on_host else library.from_dlpack(array)
         return tensor.to(library.device("cuda", origin.gpu))
     if origin.library == "jax":
+        if not hasattr(library, "enable_x64"):
+            raise ImportError("Array results on a GPU need JAX 0.8 or later. Upgrade JAX.")
         device = next(d for d in library.local_devices() if d.local_hardware_id == origin.gpu)
         with library.enable_x64():  # or JAX would round the result to float32
             if on_host:
                 return library.device_put(array, device)
             return library.numpy.from_dlpack(array.copy())  # a view may be misaligned for JAX
-    with library.cuda.Device(origin.gpu):
+    with on_gpu(origin.gpu):
         return library.asarray(array)

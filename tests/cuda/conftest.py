@@ -12,7 +12,8 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 collect_ignore = []
 if "emulated" not in BACKENDS:
-    collect_ignore += ["test_emulated.py", "test_emulator.py", "test_mutations.py", "test_nvrtc.py"]
+    collect_ignore += ["test_devices.py", "test_emulated.py", "test_emulator.py"]
+    collect_ignore += ["test_mutations.py", "test_nvrtc.py", "test_other_streams.py"]
 if "cuda" not in BACKENDS:
     collect_ignore += ["test_hardware.py", "test_huge.py"]
 if BACKENDS == ["cpu"]:

@@ -277,6 +277,35 @@ def test_a_batch_overwritten_on_a_torch_stream_right_after_an_update(torch):
             assert accumulator.roc_auc() == expected
 
 
+@pytest.mark.parametrize("late_library", ["cupy", "torch"])
+def test_labels_of_the_other_library_written_late_and_then_overwritten(torch, late_library):
+    host = calls.binary(ROWS)
+    expected = gpuauc.roc_auc_score(*host, device="cpu")
+    tensors = [torch.tensor(array, device="cuda") for array in host]
+    arrays = [cupy.asarray(array) for array in host]
+    labels, scores = (arrays[0], tensors[1]) if late_library == "cupy" else (tensors[0], arrays[1])
+    buffer = labels ^ labels
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()), cupy.cuda.Stream(non_blocking=True):
+        for cupy_cycles, torch_cycles in (0, 0), (LATE_CYCLES, 0), (0, LATE_CYCLES):
+            cupy.RawKernel(SPIN, "spin")((1,), (1,), (np.int64(cupy_cycles),))
+            torch.cuda._sleep(torch_cycles)
+            accumulator = gpuauc.Accumulator()
+            buffer[...] = labels
+            accumulator.update(buffer, scores)
+            buffer[...] = False
+            assert accumulator.roc_auc() == expected
+
+
+def test_jax_batches_released_right_after_an_update(jax):
+    labels, scores = calls.binary(ROWS)
+    accumulator = gpuauc.Accumulator()
+    for part in np.array_split(np.arange(ROWS), 10):
+        cupy.RawKernel(SPIN, "spin")((1,), (1,), (np.int64(LATE_CYCLES // 10),))
+        accumulator.update(jax.device_put(labels[part]), jax.device_put(scores[part]))
+    assert accumulator.roc_auc() == gpuauc.roc_auc_score(labels, scores, device="cpu")
+
+
 # Memory
 
 

@@ -16,6 +16,7 @@ import numpy as np
 import gpuauc
 from gpuauc._backends import tuning
 
+tuning.GPU_START_CELLS = tuning.GPU_AUTO_CELLS
 labels = np.arange(2 * tuning.GPU_AUTO_CELLS) % 2
 assert gpuauc.roc_auc_score(labels, labels.astype(np.float32)) == 1
 for attempt in range(2):

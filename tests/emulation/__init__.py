@@ -5,8 +5,8 @@ must be installed: names and keywords are checked against it. Kernels are compil
 
 Emulation catches wrong arithmetic, missing and divergent barriers, stray or misaligned memory
 accesses, mismatched kernel arguments, and host arrays among device arrays. It says nothing of
-speed, streams, DLPack, memory ordering or absent atomics, and it flushes float32 subnormals in
-array operations and ``__uint_as_float`` but not in the rest of a kernel.
+speed, memory ordering or absent atomics, and it flushes float32 subnormals in array operations and
+``__uint_as_float`` but not in the rest of a kernel. Streams only track their order.
 
 ``machine.gpu`` is the emulated card. Tests read its counters and set its limits.
 """

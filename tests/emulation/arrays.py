@@ -11,6 +11,7 @@ import numpy as np
 from tests.emulation.machine import (
     POISON,
     Device,
+    buffer_at,
     current,
     get_allocator,
     gpu,
@@ -182,7 +183,9 @@ class ndarray:
     def __new__(cls, shape, dtype=float, memptr=None, strides=None, order="C"):
         if memptr is None:
             return poisoned(shape, dtype, order)
-        return wrap(np.ndarray(shape, dtype, memptr.block, memptr.offset, strides, order))
+        if not np.prod(shape):
+            return poisoned(shape, dtype, order)
+        return wrap(np.ndarray(shape, dtype, *buffer_at(memptr), strides, order))
 
     @property
     def device(self):
@@ -244,8 +247,9 @@ class ndarray:
 
     def get(self, stream=None, order="C", out=None, blocking=True):
         gpu.downloaded += self.nbytes
-        if blocking:
-            synchronize()
+        with self.device:  # as in CuPy, which starts a context on the device that it returns to
+            if blocking:
+                synchronize()
         if out is None:
             return np.array(self._values, order=order)
         self._check_matches(out)

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.emulation.arrays import ndarray, unwrap
-from tests.emulation.machine import ATTRIBUTES, POISON, gpu
+from tests.emulation.machine import ATTRIBUTES, POISON, get_current_stream, gpu
 
 HERE = Path(__file__).parent
 FLAGS = ("-std=c++17", "-shared", "-fPIC", "-fno-exceptions", "-fno-strict-aliasing")
@@ -146,6 +146,7 @@ class Kernel:
         pointers = (ctypes.c_char_p * len(values))(*values)
         with _one_launch_at_a_time:
             gpu.launches += 1
+            (stream or get_current_stream()).note_launch()
             live = sorted((at, at + memory.size) for at, memory in gpu.blocks.copy().items())
             ranges = np.array(live, np.uint64)
             fault = _scheduler().emulation_launch(

@@ -1,9 +1,11 @@
 """The emulated card: its devices, memory, streams and counters."""
 
 import contextlib
+import ctypes
+import itertools
 import threading
-import types
 import weakref
+from collections import Counter
 
 import numpy as np
 from cupy.cuda.memory import OutOfMemoryError
@@ -19,18 +21,22 @@ ATTRIBUTES = {
     "MaxThreadsPerMultiProcessor": 2048,
     "WarpSize": 32,
 }
-INVALID_DEVICE = 101
+OUT_OF_MEMORY, INVALID_DEVICE = 2, 101
 
 
 class Machine:
     def __init__(self):
         self.device_count = 1
+        self.compute_capability = "90"
+        self.contexts = set()  # the devices that CUDA has been started on
+        self.full_devices = set()  # those with no room for a context
         self.capacity = 16 << 30  # bytes; an allocation past it raises OutOfMemoryError
         self.allocated = 0  # bytes in live arrays
         self.peak = 0
         self.reserved = 0  # bytes that pools hold, in use or not
         self.syncs = 0  # times that the host waited for the device
         self.launches = 0
+        self.finished = Counter()  # for each stream, the kernels that the host has waited for
         self.downloaded = 0  # bytes copied to the host
         self.compiled = []  # (source, options, name) of every kernel asked for
         self.blocks = {}  # address -> Memory, for every live allocation
@@ -39,6 +45,7 @@ class Machine:
 
 class ThreadState(threading.local):
     device = 0
+    has_context = False
     allocator = None
     stream = None
 
@@ -48,7 +55,7 @@ current = ThreadState()
 
 
 def synchronize():
-    gpu.syncs += 1
+    get_current_stream().synchronize()
 
 
 def get_device():
@@ -58,12 +65,18 @@ def get_device():
 def set_device(device):
     if not 0 <= device < gpu.device_count:
         raise CUDARuntimeError(INVALID_DEVICE)
-    current.device = device
+    if device in gpu.full_devices - gpu.contexts:
+        raise CUDARuntimeError(OUT_OF_MEMORY)
+    gpu.contexts.add(device)  # at once, since CUDA 12
+    current.device, current.has_context = device, True
+
+
+def current_context():
+    return 1 + current.device if current.has_context else 0
 
 
 class Device:
     attributes = ATTRIBUTES
-    compute_capability = "90"
 
     def __init__(self, device=None):
         self.id = current.device if device is None else int(device)
@@ -93,7 +106,13 @@ class Device:
         synchronize()
 
     @property
+    def compute_capability(self):
+        with self:
+            return gpu.compute_capability
+
+    @property
     def mem_info(self):
+        set_device(current.device)
         return gpu.capacity - gpu.reserved, gpu.capacity
 
 
@@ -101,21 +120,22 @@ class Memory:
     """One allocation, charged to its pool for as long as it lives."""
 
     def __init__(self, pool, size):
-        self.size = size
-        self.device_id = current.device
+        set_device(current.device)
+        self.ptr, self.size, self.device_id = 0, size, current.device
         weakref.finalize(self, pool._charge, -pool._reserve(size))
 
 
 class UnownedMemory:
     def __init__(self, ptr, size, owner, device_id):
-        self.size, self.device_id, self._owner = size, device_id, owner
+        self.ptr, self.size, self.device_id, self._owner = ptr, size, device_id, owner
 
 
 class MemoryPointer:
-    ptr = 0  # an allocator only accounts for memory; the address comes from NumPy
+    """An allocator only accounts for memory, so its address is 0: real ones come from NumPy."""
 
     def __init__(self, mem, offset):
         self.mem, self.offset, self.device_id = mem, offset, mem.device_id
+        self.ptr = mem.ptr + offset
 
 
 class MemoryPool:
@@ -192,8 +212,17 @@ def owner_of(values):
 def pointer_to(values):
     block = owner_of(values)
     pointer = MemoryPointer(memory_of(block), values.ctypes.data - block.ctypes.data)
-    pointer.block, pointer.ptr = block, values.ctypes.data if block.nbytes else 0
+    pointer.block = block  # to keep it alive
+    pointer.ptr = values.ctypes.data if block.nbytes else 0
     return pointer
+
+
+def buffer_at(pointer):
+    """The allocation around a pointer, which it keeps alive, and the pointer's offset."""
+    start = max(address for address in gpu.blocks.copy() if address <= pointer.ptr)
+    buffer = (ctypes.c_char * gpu.blocks[start].size).from_address(start)
+    buffer.pointer = pointer
+    return np.frombuffer(buffer, np.uint8), pointer.ptr - start
 
 
 def memory_of(values):
@@ -207,26 +236,42 @@ def memory_of(values):
 
 
 class Event:
-    done = True
-
     def __init__(self, block=False, disable_timing=False, interprocess=False):
-        pass
+        self.after = Counter()
 
     def record(self, stream=None):
-        pass
+        self.after = (stream or get_current_stream()).after.copy()
 
     def synchronize(self):
-        synchronize()
+        gpu.syncs += 1
+        gpu.finished |= self.after
 
 
 class Stream:
-    """Work is done as it is submitted, so a stream only has to be selectable."""
+    """Work is done as it is submitted, but a stream tracks what a real one would be sure of.
 
-    done = True
+    ``after`` counts, for each stream, the kernels that end before this stream's next one starts.
+    """
 
     def __init__(self, null=False, non_blocking=False, ptds=False):
-        self.ptr = 0 if null else id(self)
+        self.ptr = 0 if null else next(_handles)
+        self.after = Counter()
         self._previous = []
+        _streams[self.ptr] = self
+
+    @staticmethod
+    def from_external(stream):
+        return _streams[stream.__cuda_stream__()[1]]
+
+    @property
+    def done(self):
+        return self.after <= gpu.finished
+
+    def note_launch(self):
+        self.after[self.ptr] += 1
+
+    def use(self):
+        current.stream = self
 
     def __enter__(self):
         self._previous.append(current.stream)
@@ -237,15 +282,18 @@ class Stream:
         current.stream = self._previous.pop()
 
     def record(self, event=None):
-        return event or Event()
+        event = event or Event()
+        event.record(self)
+        return event
 
     def wait_event(self, event):
-        pass
+        self.after |= event.after
 
     def synchronize(self):
-        synchronize()
+        self.record().synchronize()
 
 
+_handles, _streams = itertools.count(16, 16), weakref.WeakValueDictionary()
 Stream.null = Stream(null=True)
 
 
@@ -253,18 +301,5 @@ def get_current_stream(device_id=-1):
     return current.stream or Stream.null
 
 
-class PinnedMemoryPointer(bytearray):
-    @property
-    def ptr(self):
-        return np.frombuffer(self, np.uint8).ctypes.data
-
-    @property
-    def mem(self):
-        return types.SimpleNamespace(ptr=self.ptr, size=len(self))
-
-    def size(self):
-        return len(self)
-
-
 def alloc_pinned_memory(size):
-    return PinnedMemoryPointer(bytes([POISON]) * size)
+    return bytearray([POISON]) * size

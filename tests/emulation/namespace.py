@@ -105,9 +105,10 @@ def asnumpy(a, stream=None, order="C", out=None, *, blocking=True):
 
 
 def from_dlpack(array, *, copy=None):
-    if not isinstance(array, ndarray):
+    """Where a real library gives a capsule, a stand-in for it gives an emulated array."""
+    if array.__dlpack_device__()[0] != 2:  # kDLCUDA
         raise TypeError("CPU arrays cannot be directly imported to CuPy.")
-    return array.view()
+    return (array if isinstance(array, ndarray) else array.__dlpack__()).view()
 
 
 def empty_like(prototype, dtype=None, order="K", subok=None, shape=None):
@@ -196,7 +197,7 @@ runtime = _module(
 driver = _module(
     real_cupy.cuda.driver,
     CUDADriverError=real_cupy.cuda.driver.CUDADriverError,
-    ctxGetCurrent=lambda: 1 + machine.get_device(),
+    ctxGetCurrent=machine.current_context,
 )
 memory = _module(
     real_cupy.cuda.memory, MemoryPool=machine.MemoryPool, OutOfMemoryError=machine.OutOfMemoryError
@@ -216,6 +217,7 @@ cuda = _module(
     get_device_id=machine.get_device,
     is_available=lambda: True,
     memory=memory,
+    nvrtc=real_cupy.cuda.nvrtc,
     runtime=runtime,
     using_allocator=machine.using_allocator,
 )

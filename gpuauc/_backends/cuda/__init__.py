@@ -11,13 +11,18 @@ import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.cuda import columns, curves, pairs, resample, rowwise, sums, tally, transfer
-from gpuauc._backends.cuda.context import DeviceContext
+from gpuauc._backends.cuda.context import DeviceContext, has_context, on_device
 from gpuauc._backends.cuda.row_store import CudaRowStore
+from gpuauc._backends.cuda.sorting import sort
 from gpuauc._backends.cuda.stream_order import StreamOrder
 from gpuauc._backends.keys import FLOAT32, Array, ScoreFormat
 from gpuauc._backends.protocol import Backend, Item, Result
 from gpuauc._backends.row_store import RowStore
-from gpuauc._backends.types import Resample, Rows, Tally
+from gpuauc._backends.types import Resample, Rows, Tally, UnsuitableGpuError
+
+__all__ = ["backend", "current_device", "describe", "free_bytes", "has_context", "on_device"]
+
+_OLDEST_CARD = 70  # compute capability; the kernels use __match_any_sync
 
 
 class CudaBackend(DeviceContext):
@@ -43,7 +48,7 @@ class CudaBackend(DeviceContext):
         return tuning.GPU_STREAM_REVIEW_BYTES
 
     def asarray(self, data: Array) -> Array:
-        return transfer.to_device(data, self.number, self.library)
+        return transfer.to_device(data, self.number)
 
     def to_host(self, array: Array) -> Array:
         return array.get()
@@ -87,24 +92,35 @@ class CudaBackend(DeviceContext):
 
 @functools.cache
 def backend(number: int, library: str) -> Backend:
-    """The backend for one GPU and input from one library, once it has computed a known AUC.
+    """The backend for one GPU and input from one library, once it has passed a small test.
 
-    CuPy imports, and may even find a GPU, where no kernel compiles.
+    CuPy imports, and may even find a GPU, where no kernel compiles or its own sort cannot run.
     """
     if tuple(map(int, cupy.__version__.split(".")[:2])) < (14, 1):
         raise ImportError(f"CuPy {cupy.__version__} can sort wrongly when memory is short")
     if number >= (count := cupy.cuda.runtime.getDeviceCount()):
-        raise ValueError(f"there is no cuda:{number} among {count} GPUs")
+        raise UnsuitableGpuError(f"There is no cuda:{number} among {count} GPUs. Choose another.")
     gpu = CudaBackend(number, library)
     with gpu:
-        scores, roles = np.array([1, 2, 3, 4], np.float32), np.array([0, 1, 0, 1], np.uint8)
-        if gpu.count_pairs(Rows(gpu, FLOAT32, gpu.asarray(scores), gpu.asarray(roles))) != (
-            6,
-            2,
-            2,
-        ):
+        _check_age(cupy.cuda.Device())
+        scores = gpu.asarray(np.array([4, 3, 2, 1], np.float32))
+        roles = gpu.asarray(np.array([0, 1, 0, 1], np.uint8))
+        sort(scores)
+        if gpu.count_pairs(Rows(gpu, FLOAT32, scores, roles)) != (6, 2, 2):
             raise RuntimeError("a test computation gave a wrong answer")
     return gpu
+
+
+def _check_age(device: Any) -> None:
+    capability = int(device.compute_capability)  # 75 for 7.5
+    card = f"cuda:{device.id} has compute capability {capability / 10}"
+    if capability < _OLDEST_CARD:
+        raise UnsuitableGpuError(f"{card}. Use a card of 7.0 or later, such as a V100 or T4.")
+    if capability < min(cupy.cuda.nvrtc.getSupportedArchs()):
+        raise UnsuitableGpuError(
+            f"{card}, for which CUDA 13 cannot compile. Uninstall cupy-cuda13x, and install "
+            'gpuauc with the extra "cuda12".'
+        )
 
 
 def current_device() -> int:

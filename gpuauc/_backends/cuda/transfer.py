@@ -1,4 +1,4 @@
-"""Move arrays to the current GPU and back: in place if they are there, or through pinned memory."""
+"""Bring arrays to the current GPU: in place if they are there, through pinned memory if not."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 import sys
+import weakref
 from typing import Any
 
 import cupy
@@ -13,38 +14,67 @@ import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.threads import thread_count, thread_map
-from gpuauc._backends.cuda.context import borrow
+from gpuauc._backends.cuda.context import borrow, callers_stream, on_device, torch_stream
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
 
 
-def to_device(data: Any, number: int, library: str) -> Array:
+def to_device(data: Any, number: int) -> Array:
+    """``data`` as a CuPy array that the current stream may read for as long as the array lives."""
     if isinstance(data, np.ndarray):
         return _upload(data)
+    stream = cupy.cuda.get_current_stream()
     if hasattr(data, "__torch_function__"):
-        if data.get_device() != number:
-            data = data.to(number)
-        if library != "cupy":  # the context has joined PyTorch's stream
-            return _view_tensor(data, number)
-    if not isinstance(data, cupy.ndarray):
-        data = cupy.from_dlpack(data)
+        data = _view_tensor(data if data.get_device() == number else data.to(number), number)
+        producer = torch_stream(number, stream)
+    elif isinstance(data, cupy.ndarray):
+        producer = callers_stream()
+    else:
+        data, producer = cupy.from_dlpack(data), None  # DLPack does not tell the producer's stream
     if data.device.id != number:
         with data.device:
             host = data.get()
         return _upload(host)
+    if producer is None or producer.ptr != stream.ptr:
+        data = _on_loan(data, producer, stream)
     if math.gcd(data.data.ptr, *data.strides) % data.itemsize:
         return _realigned(data)
     return data
 
 
+class _Loan:
+    """Lives for as long as any view of a borrowed array does."""
+
+
+def _on_loan(array: Array, producer: Any, reader: Any) -> Array:
+    """A view of an array from another stream, which gets it back only after our reads.
+
+    The producer may overwrite or reuse the memory as soon as the call returns, when the kernels
+    that read it may still be queued.
+    """
+    if producer is not None:  # or else DLPack has made us wait for it
+        reader.wait_event(producer.record())
+    loan = _Loan()
+    weakref.finalize(loan, _give_back, array, producer, reader).atexit = False
+    memory = borrow(array.data.ptr, array.nbytes, loan, array.device.id)
+    return cupy.ndarray(array.shape, array.dtype, memory, array.strides)
+
+
+def _give_back(array: Array, producer: Any, reader: Any) -> None:
+    with on_device(array.device.id):
+        if producer is None:
+            reader.synchronize()
+        else:
+            producer.wait_event(reader.record())
+
+
 def _view_tensor(tensor: Any, number: int) -> Array:
     """The same as DLPack gives, in a fifth of the time."""
     dtype = _dtype_of(tensor.dtype)
+    memory = borrow(tensor.data_ptr(), tensor.nbytes, tensor, number)
     if tensor.is_contiguous():
-        return cupy.ndarray(tensor.shape, dtype, borrow(tensor, tensor.nbytes, number))
+        return cupy.ndarray(tensor.shape, dtype, memory)
     strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
-    reach = sum((length - 1) * stride for length, stride in zip(tensor.shape, strides, strict=True))
-    memory = borrow(tensor, reach + dtype.itemsize, number)
     return cupy.ndarray(tensor.shape, dtype, memory, strides)
 
 
