@@ -17,7 +17,7 @@ if "emulated" not in BACKENDS:
 if "cuda" not in BACKENDS:
     collect_ignore += ["test_hardware.py", "test_huge.py"]
 if BACKENDS == ["cpu"]:
-    collect_ignore += ["test_memory.py"]
+    collect_ignore += ["test_memory.py", "test_tracing.py"]
 
 
 @pytest.fixture

@@ -29,8 +29,10 @@ def segment_sums(values: Array, starts: Array) -> Array:
 def sum_heights(
     tally: Tally, height: Height, *parameters: float, exact: bool = False, on_host: bool = False
 ) -> HeightSums:
+    if len(parameters) > _MAX_PARAMETERS or (exact and any(value % 1 for value in parameters)):
+        raise TypeError(f"A height takes at most {_MAX_PARAMETERS} parameters, whole if exact.")
     table = cupy.empty((4, len(tally.starts) - 1), np.int64 if exact else np.float64)
-    code = trace(height, len(parameters))
+    code = trace(height, len(parameters), exact)
     _sum(
         tally.tp, tally.fp, tally.starts, table, parameters, HEIGHT=code, WEIGHTED=tally.is_weighted
     )
