@@ -1,4 +1,8 @@
-"""One-vs-rest: sort only each row's own score, then read the matrix once."""
+"""One-vs-rest without sorting the matrix.
+
+Each row is positive in one column, so only those scores are sorted. One pass over the matrix then
+counts the negatives that fall between each column's positives.
+"""
 
 from __future__ import annotations
 
@@ -21,44 +25,46 @@ _SPARE_BYTES = 256  # for each column's last entry, and alignment
 def tally_columns(
     backend: Backend, matrix: Array, format: ScoreFormat, own_column: Array
 ) -> tuple[Tally, Array]:
-    height, width = matrix.shape
-    cells = matrix, height, width, *strides(matrix), contiguous(own_column)
-    scores, roles = cupy.empty(height, format.storage), cupy.empty(height, np.uint8)
-    kernel("columns", "read_own_scores", format)(blocks_for(height), *cells, scores, roles)
+    n_rows, n_columns = matrix.shape
+    cells = matrix, n_rows, n_columns, *strides(matrix), contiguous(own_column)
+    scores, roles = cupy.empty(n_rows, format.storage), cupy.empty(n_rows, np.uint8)
+    kernel("columns", "read_own_scores", format)(blocks_for(n_rows), *cells, scores, roles)
     positives = backend.tally(
-        Rows(backend, format, scores, roles, None, own_column, width), keys=True
+        Rows(backend, format, scores, roles, None, own_column, n_columns), keys=True
     )
-    firsts = positives.dense_starts(width)
+    firsts = positives.dense_starts(n_columns)
 
-    size = 2 * len(positives.tp) + width
+    # A column's entries: for each positive the gap above it and its tie, and then the rest.
+    size = 2 * len(positives.tp) + n_columns
     counts = cupy.zeros(size + 1, np.int64)
     fp, has_nan = counts[:size], counts[size:]
     positive_bytes = format.key_dtype.itemsize + 8  # its key and two counters
-    team, capacity = _plan(matrix, len(positives.tp), positive_bytes)
-    teams = blocks_for(width, team)
-    readers = min(
-        max(1, 4 * card().multiprocessors // teams), blocks_for(height * team, 16 * _THREADS)
+    band, capacity = _plan(matrix, len(positives.tp), positive_bytes)
+    # Enough blocks to fill the card, but none with so few rows that its set-up would dominate.
+    n_bands = blocks_for(n_columns, band)
+    blocks_per_band = min(
+        max(1, 4 * card().multiprocessors // n_bands), blocks_for(n_rows * band, 16 * _THREADS)
     )
     kernel("columns", "count_negatives", format)(
-        teams * readers,
-        *(*cells, positives.keys, firsts, team, capacity, fp, has_nan),
+        n_bands * blocks_per_band,
+        *(*cells, positives.keys, firsts, band, capacity, fp, has_nan),
         threads=_THREADS,
         shared=capacity * positive_bytes + _SPARE_BYTES,
     )
-    tp, heads = cupy.empty(size, np.int64), cupy.empty(2 * width + 1, np.int64)
-    starts, segments = heads[: width + 1], heads[width + 1 :]
+    tp, heads = cupy.empty(size, np.int64), cupy.empty(2 * n_columns + 1, np.int64)
+    starts, segments = heads[: n_columns + 1], heads[n_columns + 1 :]
     kernel("columns", "finish_columns", format)(
-        width, firsts, positives.tp, tp, fp, starts, segments
+        n_columns, firsts, positives.tp, tp, fp, starts, segments
     )
     return Tally(backend, format, tp, fp, starts, segments), has_nan
 
 
 def look_up(matrix: Array, rows: Array, table: Tally, firsts: Array, values: Array) -> Array:
-    width = matrix.shape[1]
-    found, has_nan = cupy.empty((width, len(rows)), values.dtype), cupy.zeros(1, np.int64)
+    n_columns = matrix.shape[1]
+    found, has_nan = cupy.empty((n_columns, len(rows)), values.dtype), cupy.zeros(1, np.int64)
     kernel("columns", "look_up", table.format)(
-        blocks_for(len(rows), 32) * blocks_for(width, 8),
-        *(matrix, contiguous(rows), len(rows), width, *strides(matrix)),
+        blocks_for(len(rows), 32) * blocks_for(n_columns, 8),
+        *(matrix, contiguous(rows), len(rows), n_columns, *strides(matrix)),
         *(table.keys, firsts, values, found, has_nan),
     )
     if has_nan:
@@ -67,11 +73,15 @@ def look_up(matrix: Array, rows: Array, table: Tally, firsts: Array, values: Arr
 
 
 def _plan(matrix: Array, n_positives: int, positive_bytes: int) -> tuple[int, int]:
-    """The columns that a block takes, and how many of their positives its shared memory holds."""
-    width, (row_stride, column_stride) = matrix.shape[1], strides(matrix)
-    per_column = 3 * n_positives // (2 * width) + 16  # with room for uneven classes
+    """How many neighbouring columns a block takes, and the positives that its shared memory holds.
+
+    A wide band reads a row-major matrix in whole cache lines. A block whose positives do not fit
+    searches them in global memory.
+    """
+    n_columns, (row_stride, column_stride) = matrix.shape[1], strides(matrix)
+    per_column = 3 * n_positives // (2 * n_columns) + 16  # with room for uneven classes
     most = (card().shared_bytes - _SPARE_BYTES) // positive_bytes
-    team = 1 if abs(row_stride) < abs(column_stride) else min(32, 1 << (width - 1).bit_length())
-    while team > 4 and team * per_column > most:
-        team //= 2
-    return team, min(most, team * per_column) if team * per_column < 2 * most else 0
+    band = 1 if abs(row_stride) < abs(column_stride) else min(32, 1 << (n_columns - 1).bit_length())
+    while band > 4 and band * per_column > most:
+        band //= 2
+    return band, min(most, band * per_column) if band * per_column < 2 * most else 0

@@ -162,7 +162,7 @@ class _OwnPool:
         return borrow(lease.block.ptr, size, lease, self._number)
 
     def trim(self) -> None:
-        _entered.is_trimming = True  # a lease collected meanwhile must not take the pool's lock
+        _entered.is_trimming = True  # or a lease freed in here would trim again, and deadlock
         try:
             with on_device(self._number):
                 self._pool.free_all_blocks()

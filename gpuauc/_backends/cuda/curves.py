@@ -28,6 +28,7 @@ def tabulate(tally: Tally, plan: CurvePlan) -> list[Array]:
         kernel("points", "count_points", tally.format, **defines)(blocks, *entries, counts)
         (size,) = counts[:1].get().tolist()
 
+    # A reversed curve is written from its end, so that it needs no copy.
     has_origin = plan.origin is not None
     size += has_origin
     start, step = (size - 1, -1) if plan.reverse else (0, 1)

@@ -23,14 +23,15 @@ class Kernel:
 
     def __init__(self, function: Any) -> None:
         self.function = function
-        self._roomy_cards: set[Card] = set()
+        self._cards_asked: set[Card] = set()
 
     def __call__(
         self, blocks: int, *arguments: Any, threads: int = THREADS, shared: int = 0
     ) -> None:
-        if shared and card() not in self._roomy_cards:
+        # A kernel gets over 48 kB of shared memory only if it asks, once on each card.
+        if shared and card() not in self._cards_asked:
             self.function.max_dynamic_shared_size_bytes = card().shared_bytes
-            self._roomy_cards.add(card())
+            self._cards_asked.add(card())
         if blocks:
             self.function((blocks,), (threads,), arguments, shared_mem=shared)
 

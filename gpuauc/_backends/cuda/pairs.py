@@ -30,6 +30,7 @@ def count_pairs(rows: Rows) -> PairCount:
     layout = whole_row_layout(rows)
     assert layout is not None
     words, front, *_ = sorted_words(rows, layout, release_roles=True)
+    # Mann-Whitney's U follows from the positives' positions in sorted order, and the tied pairs.
     survey = kernel("pairs", "survey", WORD=c_type(layout.dtype))
     totals = cupy.zeros(3, np.uint64)
     for start, stop in (0, front), (front, len(words)):

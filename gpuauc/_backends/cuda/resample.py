@@ -17,7 +17,7 @@ _MAX_TILE = 1 << 15  # as in redraw.cu
 
 def resampler(backend: Backend, bounds: Array) -> Resample:
     rows, tile_rows = int(bounds[-1]), min(_MAX_TILE, tuning.GPU_BLOCK)
-    if rows > tile_rows * len(bounds):  # fewer bounds than tiles
+    if rows > tile_rows * len(bounds):  # fewer bounds than tiles: the host alone is quicker
         few_bounds = bounds.get()
         return lambda count, rng: backend.asarray(split_draws(few_bounds, count, rng))
 

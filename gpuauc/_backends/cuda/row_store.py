@@ -36,8 +36,9 @@ class CudaRowStore:
         self._backend, self._format, self._limit = backend, format, limit
         self._histogram = histogram
         self._chunks: list[Array] = []
-        self._room = 0  # in the last chunk; only the GPU knows how many rows it has dropped
+        self._room = 0  # left in the last chunk, as if no row were dropped: asking would wait
         if histogram is None:
+            # For each chunk, the negatives at its front and the positives at its back.
             self._filled = cupy.zeros((_MAX_CHUNKS, 2), np.int64)
             self._kernel, self._rows_per_block = "append_rows", 4 * THREADS
             self._store: tuple[int, ...] = ()  # the last arguments of the kernel
@@ -72,11 +73,11 @@ class CudaRowStore:
         return make(type(y_score), y_true.dtype, y_score.dtype, self._backend.number, launch)
 
     def _launcher(self, dtype: np.dtype[Any], codes: LabelCodes) -> Any:
-        """``take`` for contiguous memory, outside the backend's context; None if there is none.
+        """A function that does ``take`` from raw addresses, or None if no kernel reads ``dtype``.
 
-        It takes two addresses, a length and, if CuPy's is not meant, the caller's stream; then
-        any mask's address. It declines any stream but the one that is current now, which is in
-        order with the store.
+        It may be called outside the backend's context, which costs more to enter than the launch.
+        So it declines unless the device and the stream are still those that are current now.
+        ``handle`` is the caller's stream, if that is not CuPy's current one.
         """
         if dtype not in _LABEL_TYPES:
             return None
@@ -123,7 +124,7 @@ class CudaRowStore:
         )
 
     def _new_chunk(self, batch: int) -> Array:
-        """A fifth more room, in whole batches so that equal ones are never cut in two."""
+        """Grow by a fifth, in whole batches, so that equal batches take one launch each."""
         rows = self.rows + self._room
         wanted = min(max(rows // 5, tuning.GPU_STREAM_CHUNK), self._limit - rows)
         with self._backend:

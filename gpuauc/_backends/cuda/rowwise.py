@@ -40,6 +40,7 @@ def assign_roles(
 def _roles_kernel(
     dtype: np.dtype[Any], weight_format: ScoreFormat, *labels: float | None
 ) -> tuple[Kernel, tuple[Any, ...]]:
+    """The kernel compares labels by their bits, so one variant serves every dtype of a size."""
     bits, weight_bits = np.dtype(f"u{dtype.itemsize}"), weight_format.key_dtype
     patterns = np.array([label or 0 for label in labels], dtype).view(bits)
     wanted = sum(1 << place for place, label in enumerate(labels) if label is not None)
@@ -52,7 +53,7 @@ def find_classes(labels: Array, size: int) -> Array | None:
     classes, found = cupy.empty(len(labels), np.int32), cupy.zeros(size + 1, np.uint8)
     find = kernel("roles", "find_classes", LABEL=f"u{8 * labels.itemsize}", WEIGHT="u32")
     find(blocks_for(len(labels)), contiguous(labels), len(labels), size, classes, found)
-    is_found = found.get()
+    is_found = found.get()  # for each class, and then for any label outside the range
     return classes if is_found[:-1].all() and not is_found[-1] else None
 
 
@@ -65,11 +66,21 @@ def widen(scores: Array, format: ScoreFormat) -> Array:
 
 
 def row_sums(matrix: Array, format: ScoreFormat, tolerance: float) -> tuple[Array, Array]:
-    (height, width), (row_stride, column_stride) = matrix.shape, strides(matrix)
-    team = 1 if abs(row_stride) < abs(column_stride) else min(32, 1 << (width // 8).bit_length())
-    sums = cupy.empty(height, np.float64)
+    (n_rows, n_columns), (row_stride, column_stride) = matrix.shape, strides(matrix)
+    # Neighbouring threads should read neighbouring cells, so in row-major order they share a row.
+    row_threads = (
+        1 if abs(row_stride) < abs(column_stride) else min(32, 1 << (n_columns // 8).bit_length())
+    )
+    sums = cupy.empty(n_rows, np.float64)
     kernel("scores", "row_sums", format)(
-        blocks_for(height * team), matrix, height, width, row_stride, column_stride, team, sums
+        blocks_for(n_rows * row_threads),
+        matrix,
+        n_rows,
+        n_columns,
+        row_stride,
+        column_stride,
+        row_threads,
+        sums,
     )
     return sums, ~(abs(sums - 1) <= tolerance).all()
 

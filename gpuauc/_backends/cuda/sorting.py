@@ -18,7 +18,9 @@ _INDEX_BITS = 31
 
 class SortedWords(NamedTuple):
     words: Array
-    front: int  # in a split layout, the keys after this many have lost their top bit
+    # A split layout frees each key's top bit for the label. The words of keys in which that bit
+    # was clear come first, and this counts them.
+    front: int
     defines: dict[str, object]
     weights: Array | None = None  # in the words' order, if their payload is the row number
 
@@ -39,6 +41,7 @@ def indexed_layout(rows: Rows) -> Layout | None:
 def sorted_words(
     rows: Rows, layout: Layout, *, indexed: bool = False, release_roles: bool = False
 ) -> SortedWords:
+    """Pack the kept rows into words and sort them. ``indexed`` packs row numbers, not weights."""
     size = len(rows.scores)
     defines = {
         "WORD": c_type(layout.dtype),
@@ -60,7 +63,8 @@ def sorted_words(
         raise SuspectRowsError
     if release_roles:
         rows.roles = None
-    if moved := min(back, size - front - back):  # close the gap that dropped rows leave
+    # The kernel fills the buffer from both ends, so dropped rows leave a gap in the middle.
+    if moved := min(back, size - front - back):
         buffer[front : front + moved] = buffer[size - moved :]
     words = buffer[: front + back]
     for part in (words[:front], words[front:]) if front and back else (words,):
@@ -74,6 +78,7 @@ def sorted_words(
 
 
 def sorted_records(rows: Rows) -> SortedRecords:
+    """For rows that fit no word: argsort the keys, and gather each row's key and weight."""
     size, weights, is_wide = len(rows.scores), contiguous(rows.weights), rows.format.bits == 64
     make, gather = (
         kernel("records", name, rows.format, SEGMENT=_segment_type(rows))
@@ -92,7 +97,8 @@ def sorted_records(rows: Rows) -> SortedRecords:
         raise SuspectRowsError
     order, segments = _argsort(keys), None
     del keys
-    # A 64-bit integer may have the key that marks dropped rows, so they become one more segment.
+    # 64-bit keys leave no room for the segment, which takes a second, stable sort. Dropped rows
+    # are marked with the last key, which an integer score can have too, so they get a last segment.
     if is_wide and (rows.segments is not None or (dropped and rows.format.infinity is None)):
         segments = 0 if rows.segments is None else rows.segments.astype(np.uint32)
         segments = cupy.where(rows.roles == DROPPED, np.uint32(rows.n_segments), segments)

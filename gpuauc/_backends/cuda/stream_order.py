@@ -25,10 +25,11 @@ class StreamOrder:
         self._last = current
 
     def __exit__(self, *exception: object) -> None:
-        # A freed block goes straight back to the stream that allocated it, to be overwritten.
+        # A pool hands a freed block straight back to the stream that allocated it. That stream
+        # must not overwrite the block while this call's kernels may still be reading it.
         for stream in self._earlier.values():
             stream.wait_event(self._last.record())
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if self._earlier and not is_finalizing():  # the same for the whole store
+        if self._earlier and not is_finalizing():  # the accumulator's memory is about to be freed
             self._last.synchronize()

@@ -17,7 +17,7 @@ from gpuauc._backends.layout import whole_row_layout
 from gpuauc._backends.types import Height, HeightSums, Rows, Tally
 
 _MAX_PARAMETERS = 8  # as in sums.cu
-_MAX_CHUNKS = 1 << 14  # one warp may have to add them all
+_MAX_CHUNKS = 1 << 14  # if they are all in one segment, a single warp adds them up
 
 
 def segment_sums(values: Array, starts: Array) -> Array:
@@ -41,6 +41,7 @@ def sum_heights(
 
 
 def sum_row_heights(rows: Rows, height: Height) -> tuple[float, int, int]:
+    """Note of each sorted row whether it is positive and ends a tie, and sum from those bits."""
     layout = whole_row_layout(rows)
     assert layout is not None
     words, front, *_ = sorted_words(rows, layout, release_roles=True)
@@ -68,6 +69,7 @@ def _sum(
     parameters: tuple[float, ...],
     **defines: Any,
 ) -> None:
+    """One kernel sums chunks of the long segments, and a second finishes each segment."""
     total = "double" if table.dtype.kind == "f" else "u64"
     defines |= {"STORED": c_type(first.dtype), "VALUE": c_type(table.dtype), "TOTAL": total}
     chunk = max(tuning.GPU_CHUNK, len(first) // _MAX_CHUNKS)

@@ -26,8 +26,8 @@ from gpuauc._backends.types import Rows, SuspectRowsError, Tally
 if TYPE_CHECKING:
     from gpuauc._backends.protocol import Backend
 
-_STEP = 128  # as in tally.cu: the rows that a warp reads at once,
-_TOTALS_WORDS = 6 * (WARPS + 1)  # and the size of a block's totals
+_STEP = 128  # the rows that a warp of tally.cu reads at once
+_TOTALS_WORDS = 6 * (WARPS + 1)  # its BlockTotals, in int64s
 
 
 def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
@@ -46,15 +46,16 @@ def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
 
 def add_to_histogram(rows: Rows, counts: Array) -> None:
     scores, roles, (stride,) = rows.scores, contiguous(rows.roles), strides(rows.scores)
-    all_bins = 2 * KEYS_OF_16_BITS * 4
-    parts = 1 << (all_bins // (card().shared_bytes + 1)).bit_length()
+    # The bins outgrow one block's shared memory, so several blocks read each row and count a part.
+    bin_bytes = 2 * KEYS_OF_16_BITS * 4
+    parts = 1 << (bin_bytes // (card().shared_bytes + 1)).bit_length()
     is_aligned = stride == 1 and scores.data.ptr % 16 == 0 and roles.data.ptr % 8 == 0
-    readers = min(max(1, card().multiprocessors // parts), blocks_for(len(scores), 1 << 14))
+    blocks_per_part = min(max(1, card().multiprocessors // parts), blocks_for(len(scores), 1 << 14))
     kernel("histogram", "count_keys", rows.format, PARTS=parts)(
-        parts * readers,
+        parts * blocks_per_part,
         *(scores, stride, roles, len(scores), len(scores) // 8 * is_aligned, counts),
         threads=1024,
-        shared=all_bins // parts,
+        shared=bin_bytes // parts,
     )
 
 
@@ -74,6 +75,7 @@ def _scan(
     *,
     keys: bool,
 ) -> Tally:
+    """Two passes over sorted rows: one counts the distinct scores, and one writes their entries."""
     span = _STEP * max(1, blocks_for(size, _STEP * WARPS * tuning.GPU_SPANS))
     blocks = blocks_for(size, span * WARPS)
     rows = source, size, span, cupy.empty(blocks * _TOTALS_WORDS, np.int64)
