@@ -14,7 +14,7 @@ from pathlib import Path
 
 import torch
 
-from bench import ROOT, limits, report, workloads
+from bench import ROOT, kernel_hashes, limits, report, workloads
 from bench.machine import Machine
 from bench.peers import PEERS
 from bench.runner import run_limit, run_workload
@@ -71,6 +71,7 @@ def _run(items, machine, options):
         "suite": options.suite,
         "scale": machine.scale,
         "versions": report.versions(),
+        **({"kernels": kernel_hashes.hashes()} if machine.has_gpu else {}),
         "rows": [],
         "limits": [],
     }

@@ -9,11 +9,11 @@ import pytest
 from cupy_backends.cuda.libs import nvrtc
 
 from bench import sanitize
+from bench.kernel_hashes import KERNEL_NAME
 from tests.cuda import calls
 from tests.emulation.machine import gpu
 
 CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")  # added to every module
-KERNEL_NAME = r"__global__ void (?:__launch_bounds__\(.*?\) )?(\w+)\("
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def spilled_bytes(report):
 
 def defined_kernels():
     files = (resources.files("gpuauc._backends.cuda") / "kernels").iterdir()
-    return {name for file in files for name in re.findall(KERNEL_NAME, file.read_text("utf-8"))}
+    return {name for file in files for name in KERNEL_NAME.findall(file.read_text("utf-8"))}
 
 
 def test_the_calls_reach_every_kernel(requested):
@@ -61,7 +61,7 @@ def test_the_sanitizers_script_reaches_every_kernel(forget_kernels):
     assert {name for _, _, name in gpu.compiled} == defined_kernels()
 
 
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90", "sm_100"])
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90", "sm_100"])
 def test_every_variant_compiles_without_spills(requested, architecture):
     modules = list(dict.fromkeys((source, options) for source, options, _ in requested))
     compile_for(architecture, "")  # loading NVRTC from two threads at once can fail
