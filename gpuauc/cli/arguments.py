@@ -11,6 +11,8 @@ from gpuauc.cli.errors import InputError, listing
 
 DEFAULT_FPR_LIMITS = (0.01, 0.1)
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+BINARY_OPTIONS = "pos-label positives group cluster slice fpr"
+MULTICLASS_OPTIONS = "classes softmax skip-absent"
 
 
 class Parser(argparse.ArgumentParser):
@@ -23,12 +25,48 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     options = parser.parse_intermixed_args(argv)
     if options.info:
         return options
-    if not (options.files and options.label is not None and options.models):
-        parser.error("give a FILE, --label and at least one --score or --class-scores")
     if options.log_fpr and not options.plot:
         parser.error("--log-fpr needs --plot")
+    if (options.labels_from is None) != (options.key is None):
+        parser.error("--labels-from and --key go together")
+    if options.labels_from == "-" and "-" in options.files:
+        parser.error("standard input can hold the predictions or the labels, but not both")
+    options.bare_lists = bool(options.positives and not options.models)
+    if options.positives or options.negatives:
+        read_by_class(parser, options)
+    elif not (options.files and options.label is not None and options.models):
+        parser.error("give a FILE, --label and at least one --score or --class-scores")
     options.models = dict(options.models)
+    for model, names in options.models.items():
+        if len(set(names)) < len(names):
+            parser.error(f"--class-scores {model} names a column twice")
     return options
+
+
+def read_by_class(parser: Parser, options: argparse.Namespace) -> None:
+    """Turn ``--positives`` and ``--negatives`` into files, and a bare list into column 1."""
+    if not (options.positives and options.negatives):
+        parser.error("--positives and --negatives go together")
+    labelling = (options.label, options.labels_from, options.pos_label, *options.ignore_label)
+    if options.files or any(option is not None for option in labelling):
+        parser.error("--positives and --negatives take the place of FILE and the label options")
+    options.files = options.positives + options.negatives
+    if options.bare_lists:
+        options.models, options.no_header = [("score", ["1"])], True
+
+
+def count_classes(options: argparse.Namespace, counts: set[int]) -> int | None:
+    """From each model's scores a row, the number of classes, or None if there is one score."""
+    if len(counts) > 1:
+        raise InputError("every --score and --class-scores must have the same number of classes")
+    if (count := counts.pop()) == 1:
+        kind, unused = "one score a row", MULTICLASS_OPTIONS
+    else:
+        kind, unused = "multi-class scores", BINARY_OPTIONS
+    for option in unused.split():
+        if getattr(options, option.replace("-", "_")) is not None:
+            raise InputError(f"--{option} does not apply to {kind}")
+    return None if count == 1 else count
 
 
 def build_parser() -> Parser:
@@ -36,8 +74,8 @@ def build_parser() -> Parser:
         prog="gpuauc",
         usage="gpuauc FILE... --label COL --score COL [--score COL ...] [options]",
         description="Exact ROC AUC, average precision and model comparison for prediction files.",
-        epilog="Exit status: 0 success; 1 an AUC is undefined or under --fail-under; "
-        "2 bad usage or input.",
+        epilog="Exit status: 0 success; 1 an AUC does not reach --fail-under; "
+        "2 bad usage or input, or an undefined AUC.",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -45,7 +83,7 @@ def build_parser() -> Parser:
         "files",
         nargs="*",
         metavar="FILE",
-        help="CSV, TSV, Parquet or JSON Lines, gzipped or not; a glob; - for standard input",
+        help="CSV, TSV or JSON, gzipped or not; Parquet; .npz; a glob; - for standard input",
     )
     add("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
     add("--info", action="store_true", help="say whether the GPU is usable, and exit")
@@ -64,9 +102,16 @@ def build_parser() -> Parser:
     add("--weight", metavar="COL", help="sample weights")
     add("--group", metavar="COL", help="also average the AUC within groups, such as users")
     add("--cluster", metavar="COL", help="rows that are not independent, for honest intervals")
+    add("--slice", metavar="COL", help="also report each value's AUC, such as each country's")
+
+    add = parser.add_argument_group("labels outside the file").add_argument
+    add("--labels-from", metavar="FILE", help="the file that has the --label column")
+    add("--key", metavar="COL", help="the column that matches its rows to the predictions")
+    for kind in "positives", "negatives":
+        add(f"--{kind}", metavar="FILE", nargs="+", action="extend", help=f"the {kind}' scores")
 
     add = parser.add_argument_group("rows").add_argument
-    add("--pos-label", metavar="LABEL", help="the positive class (default: 1 or true)")
+    add("--pos-label", metavar="LABEL", help="the positive class (default: 1, true or yes)")
     add(
         "--ignore-label",
         metavar="LABEL",
@@ -103,10 +148,12 @@ def build_parser() -> Parser:
         help="average over the classes that occur",
     )
 
-    add = parser.add_argument_group("CSV and TSV").add_argument
+    add = parser.add_argument_group("text files").add_argument
+    add("--no-header", action="store_true", help="the columns are called 1, 2, 3, ...")
     add("--separator", metavar="CHAR", type=character, help=r"such as ';' or \t (default: detect)")
     add("--decimal-comma", action="store_true", help="numbers are written like 0,5")
     add("--no-quotes", action="store_true", help='" is an ordinary character')
+    add("--keep-na", action="store_true", help="a group, cluster or slice called NA is not missing")
     add("--encoding", metavar="NAME", type=encoding, default="utf-8", help="default: utf-8")
 
     add = parser.add_argument_group("output").add_argument

@@ -1,84 +1,85 @@
-"""SQL that turns a column's cells into values.
+"""From Arrow cells to NumPy numbers, each with a state."""
 
-Each function takes a column reference such as ``w1``. Beside its value, a cell has a *fault*: NULL
-if it is sound, ``''`` if it is missing, and otherwise its text, for the error message.
-"""
+import re
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Converted = tuple[Any, NDArray[Any]]  # values and states
+
+SOUND, MISSING, BAD, IGNORED = range(4)
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "\\n")
 MISSING_NUMBERS = (*MISSING_WORDS, "none")  # "none" is a plausible label, but not a number
-# Types that are ranked as stored. Anything else goes through its text to float64.
-NATIVE_TYPES = {"FLOAT", "DOUBLE"} | {
-    sign + size for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
-}
+NUMERIC = pa.IntegerArray | pa.FloatingPointArray | pa.BooleanArray
+NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+LONG_INTEGER = r"\s*[-+]?[0-9]{16,400}\s*"
+COMMA_NUMBER = r"\s*[-+]?\d*,\d+([eE][-+]?\d+)?\s*"
 
 
-def numbers(cell: str, sql_type: str, decimal_comma: bool) -> tuple[str, str]:
-    """The value and the fault of a number."""
-    if sql_type == "BOOLEAN":
-        cell, sql_type = f"{cell}::UTINYINT", "UTINYINT"
-    if sql_type in NATIVE_TYPES:
-        return cell, f"CASE WHEN {cell} IS NULL OR isnan({cell}) THEN '' END"
-    text = f"{cell}::VARCHAR"
-    # Beside decimal commas a point separates thousands, or does not: it is refused.
-    plain = f"translate({text}, ',.', '.?')" if decimal_comma and sql_type == "VARCHAR" else text
-    value = f"try_cast({plain} AS DOUBLE)"
-    fault = f"""CASE
-        WHEN abs({value}) < {2**53} THEN NULL
-        WHEN {is_missing(text)} THEN ''
-        WHEN {value} IS NULL OR isnan({value}) THEN {text}
-        WHEN regexp_full_match(trim({text}), '[-+]?[0-9]+')
-            AND try_cast({text} AS HUGEINT) != try_cast({value} AS HUGEINT) THEN {text} END"""
-    return value, fault
-
-
-def weights(cell: str, sql_type: str, decimal_comma: bool) -> tuple[str, str]:
-    value, fault = numbers(cell, sql_type, decimal_comma)
-    negative_or_infinite = f"CASE WHEN {value} < 0 OR isinf({value}) THEN {cell}::VARCHAR END"
-    return value, f"coalesce({fault}, {negative_or_infinite})"
-
-
-def number_lists(cell: str, sql_type: str, width: int) -> tuple[str, str]:
-    """The value and the fault of a list of ``width`` numbers."""
-    items, item_type = list_items(cell, sql_type)
-    value, fault = numbers("item", item_type, decimal_comma=False)
-    return (
-        f"list_transform({items}, lambda item: {value})",
-        f"""CASE WHEN len({items}) = {width}
-            THEN list_max(list_transform({items}, lambda item: {fault}))
-            WHEN {is_missing(f"{cell}::VARCHAR")} THEN '' ELSE {cell}::VARCHAR END""",
+def to_numpy(cells: pa.Array) -> NDArray[Any]:
+    """Nulls become zeros. Unlike Arrow's own method, this spends no 0.2 s on importing pandas."""
+    cells = cells.cast(pa.uint8()) if isinstance(cells, pa.BooleanArray) else cells
+    return np.from_dlpack(
+        cells.fill_null(pa.scalar(0).cast(cells.type)) if cells.null_count else cells
     )
 
 
-def list_items(cell: str, sql_type: str) -> tuple[str, str]:
-    """A cell's items and their type. Text may be JSON's ``[1, 2]`` or NumPy's ``[1 2]``."""
-    if sql_type.endswith("[]"):
-        return cell, sql_type.removesuffix("[]")
-    return rf"regexp_extract_all({cell}::VARCHAR, '[^\s,\[\]]+')", "VARCHAR"
+def to_text(cells: pa.Array) -> pa.Array:
+    try:
+        return cells if isinstance(cells, pa.StringArray) else cells.cast(pa.string())
+    except pa.ArrowException:  # lists, structs and bytes
+        return pa.array([None if c is None else str(c) for c in cells.to_pylist()], pa.string())
 
 
-def list_width(cell: str, sql_type: str) -> str:
-    """How many items a cell holds: 0 if it is not a list, and NULL if it gives no clue."""
-    text = f"{cell}::VARCHAR"
-    return f"""CASE WHEN starts_with(ltrim({text}), '[')
-        THEN nullif(len({list_items(cell, sql_type)[0]}), 0)
-        WHEN NOT {is_missing(text)} THEN 0 END"""
+def is_among(text: pa.Array, words: Sequence[str], ignore_case: bool = True) -> NDArray[np.bool]:
+    """Whether each cell is null or one of the words."""
+    pattern = rf"^\s*({'|'.join(map(re.escape, words))})\s*$"
+    others = pc.invert(pc.match_substring_regex(text, pattern, ignore_case=ignore_case))
+    return ~to_numpy(others).view(bool)
 
 
-def identifiers(cell: str) -> tuple[str, str]:
-    """The value and the fault of a group or cluster: text, so that 007 is not 7, but 7.0 is."""
-    text = f"nfc_normalize(trim({cell}::VARCHAR))"
-    whole = rf"regexp_replace({text}, '^(-?[0-9]+)\.0$', '\1')"
-    return (
-        f"CASE WHEN ends_with({text}, '.0') THEN {whole} ELSE {text} END",
-        f"CASE WHEN coalesce({text}, '') IN ('', 'nan', 'NaN') THEN '' END",
-    )
+def numbers(cells: pa.Array, decimal_comma: bool = False) -> Converted:
+    """Integers and floats stay as they are stored. Anything else goes through text to float64."""
+    if isinstance(cells, NUMERIC):
+        values, nulls = to_numpy(cells), to_numpy(cells.is_null()) if cells.null_count else SOUND
+        return values, np.isnan(values).view(np.uint8) | nulls
+    cells = text = to_text(cells)
+    if decimal_comma:  # then a point may or may not separate thousands, so it is refused
+        text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+    try:
+        parsed = text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        text = pc.utf8_trim_whitespace(text)
+        parsed = pc.if_else(pc.match_substring_regex(text, NUMBER), text, None).cast(pa.float64())
+    values, states = numbers(parsed)
+    if (unparsed := np.flatnonzero(states)).size:
+        states[unparsed] = np.where(is_among(cells.take(unparsed), MISSING_NUMBERS), MISSING, BAD)
+    for row in np.flatnonzero(abs(values) >= 2**53):
+        if re.fullmatch(LONG_INTEGER, cell := cells[row].as_py()) and int(cell) != float(cell):
+            states[row] = BAD
+    return values, states
 
 
-def labels(cell: str, sql_type: str) -> str:
-    """A label as stored. Labels are few, so Python interprets the distinct ones."""
-    return cell if sql_type in NATIVE_TYPES or sql_type == "BOOLEAN" else f"{cell}::VARCHAR"
+def to_lists(cells: pa.Array) -> pa.Array:
+    """Text may be JSON's ``[1, 2]`` or NumPy's ``[1 2]``."""
+    stored = getattr(cells, "storage", cells)  # of a tensor type
+    if isinstance(stored, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+        return stored
+    text = pc.replace_substring(pc.utf8_trim(to_text(cells), "[], \t\r\n"), ",", " ")
+    return pc.ascii_split_whitespace(text)
 
 
-def is_missing(text: str) -> str:
-    words = ", ".join(f"'{word}'" for word in MISSING_NUMBERS)
-    return f"(lower(trim(coalesce({text}, ''))) IN ({words}))"
+def number_lists(cells: pa.Array, width: int) -> Converted:
+    lists = to_lists(cells)
+    fits = to_numpy(pc.list_value_length(lists)) == width
+    items, found = numbers((lists if fits.all() else lists.filter(fits)).flatten())
+    values, states = np.zeros((len(cells), width), items.dtype), np.zeros(len(cells), np.uint8)
+    values[fits], states[fits] = items.reshape(-1, width), found.reshape(-1, width).max(axis=1)
+    if not fits.all():
+        missing = is_among(to_text(cells.filter(~fits)), MISSING_NUMBERS)
+        states[~fits] = np.where(missing, MISSING, BAD)
+    return (values if width > 1 else values[:, 0]), states

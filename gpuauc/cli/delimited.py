@@ -1,154 +1,152 @@
-"""CSV and TSV: find the header, and read the rows below it as text."""
+"""CSV and its relatives: find the header, and have DuckDB read the rows below it as text."""
 
 import csv
-import io
+import re
 from argparse import Namespace
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Callable, Sequence
+from itertools import chain, islice
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from typing import Any
 
-import duckdb
-import pyarrow as pa
 from duckdb import ConstantExpression, SQLExpression
-from duckdb import DuckDBPyConnection as Connection
-from duckdb import DuckDBPyRelation as Relation
 
+from gpuauc.cli.errors import InputError, ParseError, explained
 from gpuauc.cli.files import File
-from gpuauc.cli.headers import locate, loosely, select
-from gpuauc.cli.labels import parse_label
+from gpuauc.cli.tables import Batches, T, Table, database, loosely
 
-SEPARATORS = ",;\t|"  # the header decides, since decimal commas can mislead DuckDB's sniffer
-HEADER_LINES = 100  # how far down a header may be
-BLANK_CELLS = 8  # how many cells, beside the wanted ones, must be empty for a row to be blank
+SEPARATORS = "\t;,| "  # a comma may be decimal, and a space part of a cell, so those come late
+HEAD_LINES = 100  # how far down a header may be
+CHECKED_CELLS = 8  # how many cells tell a blank row, or a repeated header
+NUMERAL = re.compile(r" *[-+]?[.,]?\d[-+.,\deE]* *")
+DECIMAL_COMMA = re.compile(r"[-+]?(?![1-9]\d{0,2},\d{3}$)\d*,\d")  # 1,234 may be thousands
+NO_HEADER = " If it has no header, pass --no-header and count the columns from 1."
 
 
-class Csv:
-    """A CSV or TSV file, parsed strictly: DuckDB's lenient modes can lose or shift cells."""
+class Csv(Table):
+    """Parsed strictly: DuckDB's sniffer and its lenient modes can lose or shift cells."""
 
-    def __init__(
-        self, db: Connection, file: File, wanted: Sequence[str], options: Namespace, scratch: Path
-    ) -> None:
-        self.db, self.file, self.scratch = db, file, scratch
-        self.encoding = options.encoding
-        self.quote = "" if options.no_quotes else '"'
-        self.is_copy = False
-        self.title_lines = 0
-        if self.encoding != "utf-8":
+    def __init__(self, file: File, wanted: Sequence[str], options: Namespace, scratch: Path):
+        self.file, self.scratch, self.has_header = file, scratch, not options.no_header
+        self.quote = self.escape = "" if options.no_quotes else '"'
+        self.head, self.is_tidy = list(islice(file.lines(), HEAD_LINES)), False
+        separators = options.separator or SEPARATORS
+        if self.has_header:
+            self.n_titles, self.separator = self.find_header(wanted, separators)
+            self.names, *self.rows = self.split(self.n_titles, self.separator)
+            self.names[:0] = [""] * self.has_row_names()
+        else:
+            usable = separators.replace(",", "") if options.decimal_comma else separators
+            splitting = (s for s in usable if len(self.split(0, s, limit=1)[0]) > 1)
+            self.n_titles, self.separator = 0, next(splitting, separators[0])
+            self.rows = self.split(0, self.separator)
+            self.names = [str(n + 1) for n in range(len(self.rows[0]))]
+        self.advice = " If it was split wrongly, give --separator." + NO_HEADER * self.has_header
+        self.writes_na, positions = not options.keep_na, self.locate(wanted)[:CHECKED_CELLS]
+        cells = [row[p] for row in self.rows for p in positions if p < len(row)]
+        numerals = [cell.strip() for cell in cells if NUMERAL.fullmatch(cell)]
+        self.decimal_comma = any(map(DECIMAL_COMMA.match, numerals)) and "." not in str(numerals)
+        if self.n_titles:
             self.tidy()
-        usual = "\t" if file.format == "tsv" else ","
-        sniffed, self.escape = self.sniff(options.separator) or (usual, self.quote)
-        separators = [options.separator] if options.separator else [sniffed, usual, *SEPARATORS]
-        self.title_lines, self.separator, self.header = self.find_header(wanted, separators)
-        self.positions = locate(wanted, self.header, file)
-        if self.title_lines:
-            self.tidy()
 
-    def sniff(self, separator: str | None) -> tuple[str, str] | None:
-        """DuckDB's choice of separator and escape, if it has one."""
-        query = f"""
-            SELECT Delimiter, Escape FROM sniff_csv(
-                $path, compression = $compression, quote = $quote, comment = '', header = false,
-                all_varchar = true, null_padding = true{", delim = $sep" if separator else ""})"""
-        values = {"path": self.file.pattern, "compression": self.compression, "quote": self.quote}
+    def split(self, start: int, separator: str, limit: int | None = None) -> list[list[str]]:
+        """The cells of the first lines from ``start`` on, without the blank ones."""
+        lines = [line for line in self.head[start:] if line.strip("\n " + separator)][:limit]
+        if separator == " ":  # NumPy's "# " before a header is no cell
+            lines = [single_spaced(line).removeprefix("# " * self.has_header) for line in lines]
+        csv.field_size_limit(2**24)
+        quoting: Any = csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE
+        reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
+        return list(reader) or [[]]
+
+    def find_header(self, wanted: Sequence[str], separators: str) -> tuple[int, str]:
+        """The first line that names the most wanted columns, and its separator."""
+        keys, merits = set(map(loosely, wanted)), {}
+        for n, line in enumerate(self.head):
+            for separator in separators[:-1] if set(line) & set(separators[1:-1]) else separators:
+                if line.strip("\n " + separator):
+                    cells, *below = self.split(n, separator, limit=2)
+                    fits = len(cells) > 1 and any(0 <= len(b) - len(cells) <= 1 for b in below)
+                    named = len(keys.intersection(map(loosely, cells)))
+                    merits[n, separator] = (named, fits, separator != " ")
+        number, separator = max(merits, key=merits.__getitem__, default=(0, separators[0]))
+        # Rows hold numbers too. Those name columns only in a table's first row, as 0, 1, 2, ...
+        *above, cells = [self.split(n, separator, limit=1)[0] for n in range(number + 1)]
+        is_first = not any(len(r) == len(cells) and r != cells and all(r[1:]) for r in above)
+        numerals = [cell.strip() for cell in cells if NUMERAL.fullmatch(cell)]
+        counts = numerals == [str(n) for n in range(len(numerals))]
+        numeric = [name.isdecimal() for name in wanted]
+        if (any(numeric) and not is_first) or (all(numeric) and not counts):
+            raise InputError(f"{self.file.name} has no line that is clearly a header.{NO_HEADER}")
+        return number, separator
+
+    def has_row_names(self) -> bool:
+        """R starts each row with a name of its own, which has no cell in the header."""
+        rows = [row for row in self.rows if len(row) == len(self.names) + 1]
+        # Among commas, one cell too many is more likely an unquoted decimal comma.
+        plausible = self.separator != "," or self.head[self.n_titles].startswith('"')
+        distinct = len({row[0] for row in rows}) == len(rows) > len(self.rows) / 2
+        return plausible and distinct and any(row[-1] for row in rows)
+
+    def read(self, wanted: Sequence[str], rows: int, consume: Callable[[Batches], T]) -> T:
+        """If strict parsing fails, start again on a tidy copy, and then with another escape."""
         try:
-            [(found, escape)] = self.db.execute(
-                query, values | ({"sep": separator} if separator else {})
-            ).fetchall()
-        except duckdb.Error:
-            return None  # the strict read will name the line
-        return found, escape if self.quote and escape == "\\" else self.quote
+            return super().read(wanted, rows, consume)
+        except ParseError as error:
+            if not self.is_tidy:
+                self.tidy()
+            elif self.escape == '"' and r"\"" in str(error):  # as Spark and R write a quote
+                self.escape = "\\"
+            else:
+                raise
+        return self.read(wanted, rows, consume)
 
-    def find_header(
-        self, wanted: Sequence[str], separators: Sequence[str]
-    ) -> tuple[int, str, list[str]]:
-        """The first line that names the most wanted columns; failing that, the widest."""
-        with self.lines() as lines:
-            head = list(islice(lines, HEADER_LINES))
-        keys = {loosely(name) for name in wanted}
-        candidates = []
-        for number, line in enumerate(head):
-            for separator in separators:
-                cells = csv.reader(
-                    [line[: csv.field_size_limit()]],
-                    delimiter=separator,
-                    quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
-                    skipinitialspace=separator != " ",
-                )
-                candidates.append((number, separator, next(cells)))
-
-        def merit(candidate: tuple[int, str, list[str]]) -> tuple[int, int]:
-            named = len(keys.intersection(map(loosely, candidate[2])))
-            return named, 0 if named else sum(map(bool, candidate[2]))
-
-        return max(candidates, key=merit, default=(0, separators[0], []))
-
-    def open(self, tidy: bool = False) -> Relation:
-        if tidy:
-            self.tidy()
-        relation = self.db.read_csv(
+    def batches(self, positions: Sequence[int], rows: int) -> Batches:
+        relation = database().read_csv(
             self.file.pattern,
             auto_detect=False,
-            header=True,
-            columns={f"c{position}": "VARCHAR" for position in range(len(self.header))},
+            header=self.has_header,
+            columns={f"c{position}": "VARCHAR" for position in range(len(self.names))},
             sep=self.separator,
             quotechar=self.quote,
             escapechar=self.escape,
-            compression=self.compression,
-            max_line_size=2**24 if self.is_copy else 2**21,  # a high limit slows every read
+            allow_quoted_nulls=len(self.names) > 1,  # alone, "" is a missing value, not a blank row
+            compression=self.file.compression or "none",
+            # A high limit makes batches large, which suits many columns and slows few.
+            max_line_size=2**24 if self.is_tidy or len(positions) > 100 else 2**21,
             hive_partitioning=False,
         )
-        if self.quote and self.separator == "\t":
-            relation = relation.filter(no_swallowed_rows(len(self.header)))
-        leading = range(min(len(self.header), BLANK_CELLS))
         # Spreadsheets leave rows of bare separators, and `cat` of shards repeats the header.
-        cells = ", ".join(f"c{position}" for position in sorted({*self.positions, *leading}))
-        relation = relation.filter(f"coalesce({cells}) IS NOT NULL")
-        # A header of numbers, such as pandas' 0 and 1, cannot be told from a row of data.
-        if any(isinstance(parse_label(self.header[p]), str) for p in self.positions):
-            is_data = SQLExpression("false")
-            for position in self.positions:
-                cell, name = SQLExpression(f"coalesce(c{position}, '')"), self.header[position]
-                twins = [name, "\ufeff" + name] if position == 0 else [name]
-                is_data |= cell.isnotin(*map(ConstantExpression, twins))
-            relation = relation.filter(is_data)
-        return select(relation, self.positions)
+        is_data, could_be_data = SQLExpression("false"), all(map(str.isdecimal, self.names))
+        for p in {*positions[:CHECKED_CELLS], *range(len(self.names))[:CHECKED_CELLS]}:
+            twins = ["\0"] if could_be_data else [self.names[p], "\ufeff" + self.names[p]]
+            is_data |= SQLExpression(f"c{p}").isnotin(*map(ConstantExpression, twins))
+        relation = relation.filter(self.no_swallowed_rows(positions)).filter(is_data)
+        relation = relation.project(", ".join(f"c{p} AS w{i}" for i, p in enumerate(positions)))
+        return (batch.columns for batch in relation.to_arrow_reader(rows))
+
+    def no_swallowed_rows(self, positions: Sequence[int]) -> str:
+        """A filter that fails where two stray quotes have made one cell of the rows between them.
+
+        Text may span lines too, but its lines do not have the table's width and numbers.
+        """
+        numeric = {p for row in self.rows[:1] for p, c in enumerate(row) if NUMERAL.fullmatch(c)}
+        numeric &= set(positions)
+        columns, sep = range(len(self.names)), rf"\x{{{ord(self.separator):x}}}"
+        line = sep.join(r" *[-+]?[.,]?\d" * (p in numeric) + rf"[^{sep}\n]*" for p in columns)
+        texts = "".join(f", c{p}" for p in columns if p not in numeric)
+        row = f"chr({ord(self.separator)})" + "".join(f", coalesce(c{p}, '')" for p in columns)
+        return f"""CASE WHEN NOT contains(concat(''{texts}), chr(10)) THEN true
+            WHEN len(regexp_extract_all(concat_ws({row}), '(?m)^{line}$')) < 2 THEN true
+            ELSE error('a quoted cell holds whole rows of the table') END"""
 
     def tidy(self) -> None:
-        """Switch to a UTF-8 copy with one kind of line end, and titles and blank lines emptied.
-
-        Lines keep their numbers, for DuckDB's messages.
-        """
-        with (
-            self.lines() as lines,
-            NamedTemporaryFile("w", encoding="utf-8", dir=self.scratch, delete=False) as copy,
-        ):
-            copy.writelines("\n" for _ in islice(lines, self.title_lines))
-            copy.writelines("\n" if line.isspace() else line for line in lines)
-        self.file = File(self.file.name, Path(copy.name), self.file.format, None)
-        self.encoding, self.is_copy = "utf-8", True
-
-    def lines(self) -> io.TextIOWrapper:
-        stream = pa.input_stream(self.file.path.open("rb"), self.file.compression)
-        return io.TextIOWrapper(stream, "utf-8-sig" if self.encoding == "utf-8" else self.encoding)
-
-    @property
-    def compression(self) -> str:
-        return self.file.compression or "none"
+        """Copy with one kind of line end. Titles become blank lines, so rows keep their numbers."""
+        lines = map(single_spaced if self.separator == " " else str, self.file.lines())
+        header = islice(lines, self.n_titles, self.n_titles + 1)  # DuckDB skips the very first line
+        kept = (s if s.strip() else "\n" for s in chain(header, "\n" * self.n_titles, lines))
+        with explained(self.file.name):
+            self.file, self.is_tidy = self.file.rewritten(kept, self.scratch), True
 
 
-def no_swallowed_rows(width: int) -> str:
-    """A filter that fails on a quoted cell made of whole lines, tabs and all.
-
-    TSV is often written unquoted. Text that opens a quote, and text further down that closes one,
-    would then be read as one cell, and the rows between them lost.
-    """
-    cells = (f"c{column}" for column in range(width))
-    tests = " OR ".join(
-        f"(contains({cell}, chr(10)) AND len(split({cell}, chr(9))) >= {width})" for cell in cells
-    )
-    message = (
-        "a quoted cell holds whole lines of the table. If the file does not quote its cells, "
-        "pass --no-quotes; if it does, save it as CSV or Parquet"
-    )
-    return f"CASE WHEN {tests} THEN error('{message}') ELSE true END"
+def single_spaced(line: str) -> str:
+    return " ".join(re.findall(r'".*?"(?!\S)|\S+', line) if '"' in line else line.split()) + "\n"

@@ -42,9 +42,11 @@ def strict(value: Any) -> Any:
 
 def print_text(report: Report) -> None:
     console = Console(soft_wrap=True)
-    blocks = [overview(report), areas(report), comparisons(report), groups(report)]
+    blocks = [overview(report), areas(report), comparisons(report), groups(report), slices(report)]
     blocks += [operating_points(report), *classes(report), notes(report)]
-    console.print(Text("\n\n").join(block for block in blocks if block))
+    with console.capture() as captured:  # on a broken pipe, Rich itself would exit with 1
+        console.print(Text("\n\n").join(block for block in blocks if block))
+    print(captured.get(), end="", flush=True)
 
 
 def overview(report: Report) -> Text:
@@ -65,10 +67,17 @@ def overview(report: Report) -> Text:
 
 def areas(report: Report) -> Text:
     rows = [
-        [name, area(m["roc_auc"]), interval(m["roc_auc_interval"]), area(m["average_precision"])]
-        for name, m in report["models"].items()
+        [
+            name,
+            area(model["roc_auc"]),
+            interval(model["roc_auc_interval"]),
+            area(model["average_precision"]),
+            rate(model["eer"]["rate"]) if model.get("eer") else "",
+        ]
+        for name, model in report["models"].items()
     ]
-    return table(["Model", "ROC AUC", interval_heading(report), "Average precision"], rows)
+    headings = ["Model", "ROC AUC", interval_heading(report), "Average precision"]
+    return table([*headings, "Equal error rate"], rows)
 
 
 def comparisons(report: Report) -> Text:
@@ -99,13 +108,30 @@ def groups(report: Report) -> Text:
     return table(["Within groups", "Mean ROC AUC", "By rows", "Groups", "With one class"], rows)
 
 
+def slices(report: Report) -> Text:
+    rows = [
+        [
+            name if entry is model["slices"][0] else "",
+            entry["value"],
+            f"{entry['n_rows']:,}",
+            f"{entry['n_pos']:,}",
+            area(entry["roc_auc"]),
+            interval(entry["roc_auc_interval"]),
+        ]
+        for name, model in report["models"].items()
+        for entry in model.get("slices", [])
+    ]
+    headings = ["Model", "Slice", "Rows", "Positive", "ROC AUC", interval_heading(report)]
+    return table(headings, rows, left=2)
+
+
 def operating_points(report: Report) -> Text:
     rows = [
         [
             name if point is model["operating_points"][0] else "",
             f"FPR <= {point['max_fpr']:g}" if "max_fpr" in point else "best F1",
             area(point["tpr"]),
-            f"{point['fpr']:.2e}" if 0 < point["fpr"] < 0.001 else area(point["fpr"]),
+            rate(point["fpr"]),
             area(point["precision"]),
             repr(point["threshold"]),  # in full: a rounded one would select other rows
         ]
@@ -156,6 +182,10 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1)
 
 def area(value: float, sign: str = "") -> str:
     return "undefined" if math.isnan(value) else f"{value:{sign}.4f}"
+
+
+def rate(value: float) -> str:
+    return f"{value:.2e}" if 0 < value < 0.001 else area(value)
 
 
 def interval(ends: Sequence[float] | None, sign: str = "") -> str:

@@ -1,10 +1,42 @@
 """The one kind of failure that the command explains, and how it quotes users' text."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+ADVICE = {
+    "unterminated quote|quoted cell": "If the file does not quote its cells, pass --no-quotes.",
+    "can't decode|UTF-8|UTF-16": "Give its --encoding, such as cp1252 or utf-16.",
+    "allow_pickle": "Pickles are never loaded. Save the array as numbers, or with astype(str).",
+}
 
 
 class InputError(Exception):
     """Bad usage or input. The message names the cause and the fix, and the exit status is 2."""
+
+
+class ParseError(InputError):
+    """A file that its format's parser refuses."""
+
+
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    """Reword a parser's error, without its advice about options that the command lacks."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # DuckDB, Arrow, NumPy, zipfile and zlib each have their own
+        cause = re.split(r"\n\s*(?:Possible |Try )", str(error))[0]
+        cause = re.sub(r'^[\w ]+ Error: | in file ".*?"', "", cause)
+        lines = [f"{line.strip():.200}" for line in cause.splitlines() if line.strip()]
+        del lines[2:-1]  # an unterminated quote makes the rest of the file one "line"
+        lines += [advice for symptom, advice in ADVICE.items() if re.search(symptom, cause)]
+        raise ParseError(f"cannot read {name}: " + "\n  ".join(lines)) from None
+
+
+def quoted(text: str) -> str:
+    return repr(text) if len(text) <= 60 else f"{text[:60]!r}..."
 
 
 def listing(items: Sequence[object], limit: int = 30) -> str:

@@ -3,8 +3,9 @@
 import math
 from argparse import Namespace
 from collections.abc import Callable
-from statistics import fmean
-from typing import Any
+from functools import partial
+from operator import itemgetter
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,13 @@ Curves = dict[str, gpuauc.Evaluation]
 
 CONFIDENCE_LEVEL = 0.95
 MAX_PLOTTED_CURVES = 10  # as many as Matplotlib has colours
+MAX_SLICES = 1000
+KEYWORDS = {
+    "softmax=True": "--softmax",
+    "softmax=False": "--no-softmax",
+    'undefined="skip"': "--skip-absent",
+    "undefined='skip'": "--skip-absent",
+}
 POINT_FIELDS = ("threshold", "tpr", "fpr", "precision", "f1", "tp", "fp", "tn", "fn")
 COMPARISON_FIELDS = ("difference", "low", "high", "standard_error", "statistic", "pvalue")
 
@@ -35,11 +43,11 @@ def build(
     data: Predictions, options: Namespace, progress: Callable[[str], None]
 ) -> tuple[Report, Curves]:
     """The report and, for ``--plot``, the evaluations to draw."""
-    counted = data.counted_labels()
+    counted = counted_labels(data)
     if not (n_rows := len(counted)):
         raise InputError(f"every weight in column {options.weight!r} is zero")
     report: Report = {"n_rows": n_rows, "n_ignored": data.n_ignored, "n_missing": data.n_missing}
-    if data.classes is None:
+    if not data.classes:
         n_pos = int(np.count_nonzero(counted))
         report |= {"n_pos": n_pos, "n_neg": n_rows - n_pos, "prevalence": n_pos / n_rows}
     else:
@@ -50,17 +58,22 @@ def build(
     report |= {"confidence_level": CONFIDENCE_LEVEL, "models": {}, "comparisons": []}
 
     curves: Curves = {}
-    describe = describe_binary if data.classes is None else describe_multiclass
+    describe = describe_multiclass if data.classes else describe_binary
     first = next(iter(data.scores))
     for name in data.scores:
         progress(f"Evaluating {name}")
         try:
             report["models"][name] = describe(name, data, options, curves)
-            if name != first and data.classes is None:
+            if name != first and not data.classes:
                 report["comparisons"].append(compare(name, first, data, options))
         except ValueError as error:
             raise InputError(f"{name!r}: {in_options(str(error))}") from None
     return report, curves
+
+
+def counted_labels(data: Predictions) -> NDArray[Any]:
+    """As in the library, a row of weight zero is not counted."""
+    return data.labels if data.weights is None else data.labels[data.weights > 0]
 
 
 def describe_binary(name: str, data: Predictions, options: Namespace, curves: Curves) -> Report:
@@ -73,6 +86,7 @@ def describe_binary(name: str, data: Predictions, options: Namespace, curves: Cu
         "roc_auc": evaluation.roc_auc(),
         "roc_auc_interval": None,
         "average_precision": evaluation.average_precision(),
+        "eer": None,
         "operating_points": [],
         "findings": [fields(finding, "code", "message") for finding in evaluation.diagnose()],
     }
@@ -84,46 +98,84 @@ def describe_binary(name: str, data: Predictions, options: Namespace, curves: Cu
                 *rows, clusters=data.clusters, confidence_level=CONFIDENCE_LEVEL, **common
             )
         model["roc_auc_interval"] = [interval.low, interval.high]
+        model["eer"] = fields(evaluation.eer(), "rate", "threshold")
         model["operating_points"] = [
             {"rule": "max_fpr", "max_fpr": limit, **fields(evaluation.at_fpr(limit), *POINT_FIELDS)}
             for limit in options.fpr or DEFAULT_FPR_LIMITS
         ] + [{"rule": "best_f1", **fields(evaluation.best_threshold("f1"), *POINT_FIELDS)}]
     if data.groups is not None:
-        grouped = gpuauc.grouped_roc_auc(*rows, data.groups, **common)
-        model["groups"] = {
-            "n_groups": len(grouped.groups),
-            "n_undefined": grouped.n_undefined,
-            "mean_roc_auc": grouped.mean(),
-            "mean_roc_auc_by_rows": grouped.mean(weight="rows"),
-        }
+        model["groups"] = describe_groups(name, data, options)
+    if data.slices is not None:
+        model["slices"] = describe_slices(name, data, data.slices, options)
     return model
 
 
+def describe_groups(name: str, data: Predictions, options: Namespace) -> Report:
+    rows = (data.labels, data.scores[name], data.groups)
+    grouped = gpuauc.grouped_roc_auc(*rows, sample_weight=data.weights, device=options.device)
+    return {
+        "n_groups": len(grouped.groups),
+        "n_undefined": grouped.n_undefined,
+        "mean_roc_auc": grouped.mean(),
+        "mean_roc_auc_by_rows": grouped.mean(weight="rows"),
+    }
+
+
+def describe_slices(
+    name: str, data: Predictions, slices: NDArray[Any], options: Namespace
+) -> list[Report]:
+    codes, counts = np.unique(slices, return_counts=True)
+    if len(codes) > MAX_SLICES:
+        raise InputError(
+            f"column {options.slice!r} has {len(codes):,} values, and --slice lists at most "
+            f"{MAX_SLICES:,}. For their mean, use --group."
+        )
+    by_slice = np.split(np.argsort(slices, kind="stable"), counts.cumsum()[:-1])
+    described = []
+    for code, rows in zip(codes, by_slice, strict=True):
+        if data.weights is not None:
+            rows = rows[data.weights[rows] > 0]
+        n_pos = int(np.count_nonzero(data.labels[rows]))
+        entry = {"value": data.slice_names[code].as_py(), "n_rows": len(rows), "n_pos": n_pos}
+        entry |= {"roc_auc": math.nan, "roc_auc_interval": None}
+        if 0 < n_pos < len(rows):
+            found = gpuauc.confidence_interval(
+                data.labels[rows],
+                data.scores[name][rows],
+                sample_weight=None if data.weights is None else data.weights[rows],
+                clusters=None if data.clusters is None else data.clusters[rows],
+                confidence_level=CONFIDENCE_LEVEL,
+                device=options.device,
+            )
+            entry |= {"roc_auc": found.estimate, "roc_auc_interval": [found.low, found.high]}
+        described.append(entry)
+    return sorted(described, key=itemgetter("value"))
+
+
 def describe_multiclass(name: str, data: Predictions, options: Namespace, curves: Curves) -> Report:
-    classes = data.classes or []
-    ranked = gpuauc.Accumulator(
-        num_classes=len(classes), softmax=options.softmax, device=options.device
-    )
-    ranked.update(data.labels, data.scores[name], sample_weight=data.weights)
+    classes, rows = data.classes, (data.labels, data.scores[name])
+    ranking = {"softmax": options.softmax, "device": options.device}
+    common = {"sample_weight": data.weights, "labels": np.arange(len(classes)), **ranking}
+    roc_auc = partial(gpuauc.roc_auc_score, *rows, multi_class="ovr", **common)
+    average_precision = partial(gpuauc.average_precision_score, *rows, **common)
+    undefined: Literal["keep", "skip"] = "skip" if options.skip_absent else "keep"
+    areas = roc_auc(average=None), average_precision(average=None)
+    counts = np.bincount(counted_labels(data), minlength=len(classes))
     if options.plot:
+        ranked = gpuauc.Accumulator(num_classes=len(classes), **ranking)
+        ranked.update(*rows, sample_weight=data.weights)
         prefix = f"{name}: " if len(data.scores) > 1 else ""
         curves |= {f"{prefix}{label}": ranked.evaluate(i) for i, label in enumerate(classes)}
-    areas = ranked.roc_auc(average=None), ranked.average_precision(average=None)
-    counts = np.bincount(data.counted_labels(), minlength=len(classes))
     return {
-        "roc_auc": macro(areas[0], counts, options.skip_absent),
+        "roc_auc": roc_auc(undefined=undefined),
         "roc_auc_interval": None,
-        "average_precision": macro(areas[1], counts, options.skip_absent),
+        "average_precision": average_precision(undefined=undefined),
         "findings": [],
         "classes": [
             {"label": label, "n_rows": int(n), "roc_auc": float(a), "average_precision": float(p)}
             for label, n, a, p in zip(classes, counts, *areas, strict=True)
         ],
     }
-
-
-def macro(per_class: NDArray[Any], counts: NDArray[Any], skip_absent: bool) -> float:
-    return fmean(per_class[counts > 0] if skip_absent else per_class)
 
 
 def compare(a: str, b: str, data: Predictions, options: Namespace) -> Report:
@@ -140,7 +192,7 @@ def compare(a: str, b: str, data: Predictions, options: Namespace) -> Report:
 
 
 def failures(report: Report, fail_under: float | None) -> list[str]:
-    """The reasons for exit status 1."""
+    """Each ROC AUC that is undefined or too low, in words."""
     reasons = []
     for name, model in report["models"].items():
         if math.isnan(area := model["roc_auc"]):
@@ -158,4 +210,6 @@ def fields(result: object, *names: str) -> Report:
 
 def in_options(message: str) -> str:
     """The library's advice, in the command's terms."""
-    return message.replace("softmax=True", "--softmax").replace("softmax=False", "--no-softmax")
+    for keyword, option in KEYWORDS.items():
+        message = message.replace(keyword, option)
+    return message

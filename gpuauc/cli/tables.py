@@ -1,115 +1,148 @@
-"""Each format as a DuckDB relation that holds just the wanted columns, in the wanted order.
+"""Files as batches of Arrow columns. Text formats give text, so no type is guessed."""
 
-Text formats give text cells, so nothing is rounded to a type guessed from the first rows. Columns
-are addressed by position (``#1``): no name, label or path is ever part of a query.
-"""
-
+import json
 import re
-from argparse import Namespace
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 import duckdb
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from duckdb import DuckDBPyConnection as Connection
-from duckdb import DuckDBPyRelation as Relation
+from duckdb import ConstantExpression, FunctionExpression, SQLExpression
 
-from gpuauc.cli.delimited import Csv
-from gpuauc.cli.errors import InputError
+from gpuauc.cli.errors import InputError, explained, listing
 from gpuauc.cli.files import File
-from gpuauc.cli.headers import locate, select
 
 T = TypeVar("T")
+Batches = Iterator[list[pa.Array]]
 
 KEY_RECORDS = 10_000  # how many JSON records are searched for the keys
 
 
-def connect() -> Connection:
+@cache
+def database() -> duckdb.DuckDBPyConnection:
     """An in-memory database that downloads nothing and leaves no files behind."""
-    return duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "enable_external_file_cache": False,
-            "temp_directory": "",
-        }
-    )
+    off = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    return duckdb.connect(config=off | {"enable_external_file_cache": False, "temp_directory": ""})
 
 
 class Table:
-    """The wanted columns of one file."""
+    """One file. Queries refer to its columns by position, so no name is ever part of one."""
 
-    def __init__(
-        self, db: Connection, file: File, wanted: Sequence[str], options: Namespace, scratch: Path
-    ) -> None:
-        self.name = file.name
-        self._csv = None
-        with explained(file):
-            if file.format == "parquet":
-                self._relation = open_parquet(db, file, wanted)
-            elif file.format == "json":
-                self._relation = open_json(db, file, wanted)
-            else:
-                self._csv = Csv(db, file, wanted, options, scratch)
-                self._relation = self._csv.open()
-        self._file = file
+    file: File
+    names: list[str]
+    batches: Callable[[Sequence[int], int], Batches]  # from positions, and rows a batch
+    decimal_comma = writes_na = False
+    advice = ""  # for when a column is not found
 
-    def read(self, reader: Callable[[Relation], T]) -> T:
-        """Run ``reader``, and run it again on a tidied copy if strict CSV parsing fails."""
-        with explained(self._file):
-            try:
-                return reader(self._relation)
-            except (duckdb.InvalidInputException, OSError):
-                if self._csv is None or self._csv.is_copy:
-                    raise
-            self._relation = self._csv.open(tidy=True)
-            return reader(self._relation)
+    def locate(self, wanted: Sequence[str]) -> list[int]:
+        """The position of each wanted column. An exact name wins over a loose one."""
+        loose: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            loose.setdefault(loosely(name), []).append(position)
+        positions = []
+        for name in wanted:
+            similar = loose.get(loosely(name), [])
+            matches = [p for p in similar if self.names[p] == name] or similar
+            if len(matches) != 1:
+                problem = "several columns that could be" if matches else "no column"
+                found = f"Its columns are: {listing(self.names) or 'none'}.{self.advice}"
+                raise InputError(f"{self.file.name} has {problem} {name!r}. {found}")
+            positions += matches
+        return positions
 
+    def read(self, wanted: Sequence[str], rows: int, consume: Callable[[Batches], T]) -> T:
+        with explained(self.file.name):
+            return consume(self.batches(self.locate(wanted), rows))
 
-def open_parquet(db: Connection, file: File, wanted: Sequence[str]) -> Relation:
-    with file.path.open("rb") as stream:
-        names = pq.read_schema(stream).names  # DuckDB renames those that differ only in case
-    positions = locate(wanted, names, file)
-    return select(db.read_parquet(file.pattern, hive_partitioning=False), positions)
+    def in_batches(self, columns: list[Any], positions: Sequence[int], rows: int) -> Batches:
+        table = pa.table(columns, [self.names[p] for p in positions])  # refuses unequal lengths
+        return (batch.columns for batch in table.to_batches(rows))
 
 
-def open_json(db: Connection, file: File, wanted: Sequence[str]) -> Relation:
-    def read(columns: dict[str, str], records: str) -> Relation:
-        return db.read_json(
-            file.pattern,
+class Parquet(Table):
+    def __init__(self, file: File) -> None:
+        self.file = file
+        self.paths = list(nested_paths(pa.struct(pq.read_schema(file.path))))
+        self.names = [".".join(path) for path in self.paths]
+
+    def batches(self, positions: Sequence[int], rows: int) -> Batches:
+        paths = [self.paths[position] for position in positions]
+        # Without a buffer, whole row groups are loaded at once.
+        with pq.ParquetFile(self.file.path, buffer_size=2**16, pre_buffer=False) as parquet:
+            for batch in parquet.iter_batches(rows, columns=[self.names[p] for p in positions]):
+                yield [pc.struct_field(batch[k], rest) if rest else batch[k] for k, *rest in paths]
+
+
+class Json(Table):
+    """A record for each row, or one object with a list for each column."""
+
+    def __init__(self, file: File) -> None:
+        with file.open() as stream:  # DuckDB reads this much at a time, so lines get a low limit
+            is_lines = re.search(rb"^\s*\[|\n\s*\{", stream.read(2**20))
+        self.file, self.max_record = file, 2**24 if is_lines else 2**30
+        records = self.scan({"record": "JSON"}, records="false").limit(KEY_RECORDS)
+        shapes = sorted(records.aggregate("json_structure(record), count(*)").fetchall())
+        self.paths = list(dict.fromkeys(p for s, _ in shapes for p in nested_paths(json.loads(s))))
+        self.names = [".".join(path) for path in self.paths]
+        self.is_one_record = sum(count for _, count in shapes) == 1
+
+    def batches(self, positions: Sequence[int], rows: int) -> Batches:
+        keys = dict.fromkeys((self.paths[position][0] for position in positions), "VARCHAR")
+        cells = []
+        for key, *rest in (self.paths[position] for position in positions):
+            cell = SQLExpression(f"#{list(keys).index(key) + 1}")
+            if pointer := "".join("/" + k.replace("~", "~0").replace("/", "~1") for k in rest):
+                cell = FunctionExpression("json_extract_string", cell, ConstantExpression(pointer))
+            cells.append(cell)
+        relation = self.scan(keys, records="true").project(*cells)
+        if self.is_one_record:
+            lists = (f"""try(from_json(#{i + 1}, '["VARCHAR"]'))""" for i in range(len(cells)))
+            columns = relation.project(", ".join(lists)).to_arrow_table().columns
+            if not any(column.null_count for column in columns):
+                return self.in_batches(list(map(pc.list_flatten, columns)), positions, rows)
+        return (batch.columns for batch in relation.to_arrow_reader(rows))
+
+    def scan(self, columns: dict[str, str], records: str) -> duckdb.DuckDBPyRelation:
+        return database().read_json(
+            self.file.pattern,
             columns=columns,
             records=records,
             format="auto",
-            compression=file.compression or "uncompressed",
+            compression=self.file.compression or "uncompressed",
+            maximum_object_size=self.max_record,
             hive_partitioning=False,
         )
 
-    first = read({"record": "JSON"}, "false").limit(KEY_RECORDS)
-    keys = list(dict.fromkeys(key for (key,) in first.project("unnest(json_keys(#1))").fetchall()))
-    found = [keys[position] for position in locate(wanted, keys, file)]
-    columns = dict.fromkeys(found, "VARCHAR")
-    return select(read(columns, "true"), [list(columns).index(key) for key in found])
+
+class NumPy(Table):
+    """The arrays of an ``.npz`` file. An ``.npy`` file's one array is column 1."""
+
+    def __init__(self, file: File) -> None:
+        loaded = np.load(file.path, allow_pickle=False)
+        self.arrays = {"1": loaded} if isinstance(loaded, np.ndarray) else loaded
+        self.file, self.names = file, list(self.arrays)
+
+    def batches(self, positions: Sequence[int], rows: int) -> Batches:
+        arrays = [np.atleast_1d(self.arrays[self.names[position]]) for position in positions]
+        flat = [(pa.array(array.ravel()), array[:1].size) for array in arrays]
+        columns = [pa.FixedSizeListArray.from_arrays(v, n) if n > 1 else v for v, n in flat]
+        return self.in_batches(columns, positions, rows)
 
 
-@contextmanager
-def explained(file: File) -> Iterator[None]:
-    """Reword a reader's error, without its advice about options that the command lacks."""
-    try:
-        yield
-    except UnicodeError as error:
-        raise InputError(
-            f"{file.name} is not text in the expected encoding ({error}). Give its --encoding, "
-            "such as cp1252 or utf-16, or save it as CSV, TSV, JSON Lines (gzipped or not) "
-            "or Parquet."
-        ) from None
-    except (duckdb.Error, pa.ArrowException, OSError) as error:
-        cause = re.split(r"\n\s*(?:Possible |Try )", str(error))[0]
-        cause = re.sub(r"^[\w ]+ Error: ", "", cause).replace(str(file.path.absolute()), file.name)
-        lines = [f"{line.strip():.200}" for line in cause.splitlines() if line.strip()]
-        del lines[2:-1]  # an unterminated quote makes the rest of the file one "line"
-        if "unterminated quote" in cause:
-            lines.append("If the file does not quote its cells, pass --no-quotes.")
-        raise InputError(f"cannot read {file.name}: " + "\n  ".join(lines)) from None
+def loosely(name: str) -> str:
+    """A name without its case, its spacing, or the ``#`` that NumPy puts before a header."""
+    words = unicodedata.normalize("NFC", name).casefold().removeprefix("#").replace("_", " ")
+    return " ".join(words.split())
+
+
+def nested_paths(shape: Any) -> Iterator[tuple[str, ...]]:
+    """The keys that lead to each field of a JSON object or an Arrow struct, at any depth."""
+    fields = [(f.name, f.type) for f in shape] if isinstance(shape, pa.StructType) else []
+    for key, inner in shape.items() if isinstance(shape, dict) else fields:
+        yield (key,)
+        yield from ((key, *path) for path in nested_paths(inner))

@@ -1,8 +1,12 @@
 """A file as people save it gives the result of a clean one, or a message that names the cause."""
 
+import bz2
 import gzip
 import io
+import json
+import pickle
 import sys
+import zipfile
 from decimal import Decimal
 
 import numpy as np
@@ -64,6 +68,25 @@ CSV_VARIANTS = {
     "signed labels": relabel("-1", "+1"),
     "labels in two spellings": CSV.replace("b,1", "b,true").replace("c,0", "c,0.0"),
     "exponents": CSV.replace("0.05", "5E-2"),
+    "decimal commas": CSV.replace(",", ";").replace(".", ","),
+    "decimal commas in labels": "y;s\n0,0;,1\n1,0;,2\n0,0;,3\n1,0;,4\n0,0;,05\n",
+    "decimal commas between tabs": CSV.replace(",", "\t").replace(".", ","),
+    "quoted decimal commas": 'y,s\n0,"0,1"\n1,"0,2"\n0,"0,3"\n1,"0,4"\n0,"0,05"\n',
+    "spaces": CSV.replace(",", " "),
+    "aligned": "  y     s\n  0   0.1\n  1   0.2 \n  0   0.3\n  1 \t 0.4\n  0  0.05\n",
+    "aligned under a title": "y and s\n\ny  s\n0  0.1\n1  0.2\n0  0.3\n1  0.4\n0  0.05\n",
+    "numpy's savetxt": "# y s\n"
+    + "".join(f"{y:.18e} {s:.18e}\n" for y, s in zip(Y, S, strict=True)),
+    "r's write.table": '"y" "s"\n"1" 0 0.1\n"2" 1 0.2\n"3 b" 0 0.3\n"4" 1 0.4\n"5" 0 0.05\n',
+    "r's row names with tabs": "y\ts\n" + ROWS.replace(",", "\t"),
+    "r's row names with commas": '"y","s"\n' + ROWS,
+    "pandas' to_string": "   y     s\n" + ROWS.replace(",", "   "),
+    "a title that names the columns": "y against s\n" + CSV,
+    "separators that end the rows only": "y;s\n0;0.1;\n1;0.2;\n0;0.3;\n1;0.4;\n0;0.05;\n",
+    "text of several lines with commas": CSV.replace("c,", '"In May, 2019, we\nsaw, 3, or\n4",'),
+    "yes and no in any case": relabel("no", "yes")
+    .replace("c,no", "c,No")
+    .replace("d,yes", "d,YES"),
     "infinite scores": CSV.replace("0.05", "-inf").replace("0.4", "Infinity"),
 }
 
@@ -77,9 +100,11 @@ def test_csv_variants(report, content):
 @pytest.mark.parametrize(
     ("content", "hint", "options"),
     [
-        (CSV.replace(",", ";").replace(".", ","), "--decimal-comma", ["--decimal-comma"]),
-        ("y;s\n0,0;,1\n1,0;,2\n0,0;,3\n1,0;,4\n0,0;,05\n", "--decimal-comma", ["--decimal-comma"]),
-        (CSV.replace(",", " "), "--separator", ["--separator", " "]),
+        ("y;s\n0;2,000\n1;3,000\n0;4,000\n1;5,000\n0;1\n", "--decimal-comma", ["--decimal-comma"]),
+        (CSV.replace(",", ":"), "--separator", ["--separator", ":"]),
+        (CSV.replace("a,", '"a,').replace("c,", 'c",'), "--no-quotes", ["--no-quotes"]),
+        (CSV.replace("a,", '"a,').replace("b,", 'b",'), "--no-quotes", ["--no-quotes"]),
+        ('y,s,t\n0,.1,a\n1,.2,"b\n0,.3,c\n1,.4,5"\n0,.05,e\n', "--no-quotes", ["--no-quotes"]),
         (CSV.replace("a,", '"a" b,'), "--no-quotes", ["--no-quotes"]),
         (
             CSV.replace("a,", '"a,').replace("c,", 'c",').replace(",", "\t"),
@@ -108,6 +133,8 @@ def test_a_refusal_names_the_option_that_fixes_it(report, refusal, content, hint
         JSONL.replace('"y": 1', '"y": true').replace('"y": 0', '"y": false'),
         JSONL.replace("0.3", '"0.3"'),
         JSONL.replace('"y"', '"Y"'),
+        json.dumps({"y": Y, "s": S}),
+        json.dumps({"model": "a", "y": ["yes" if y else "no" for y in Y], "s": S}, indent=2),
         JSONL.replace('"y"', '"S": 0, "meta": {"s": [1]}, "y"'),
     ],
 )
@@ -215,16 +242,19 @@ def test_a_bad_row_is_never_skipped(refusal, row, message):
         ("p.csv", "y,s,w\n1,2,-1\n", "--weight w", "column 'w': '-1' is not a weight"),
         ("p.csv", "y,s,g\n1,2,\n", "--group g", "column 'g': the value is missing"),
         ("p.csv", "s,y\n1,0.3\n", "", "swapped"),
-        ("p.csv", relabel("ham", "spam"), "--pos-label Spam", "holds 'ham', 'spam'"),
+        ("p.csv", relabel("ham", "spam"), "--pos-label junk", "holds 'ham', 'spam'"),
         ("p.csv", "y,s\n1,\x1b[2J\n", "", r"'\x1b[2J'"),
         ("p.csv.gz", gzip.compress((CSV + ROWS * 9000).encode())[:-30], "", "cannot read"),
         ("p.jsonl", JSONL[:-4], "", "Malformed JSON"),
         ("p.jsonl", JSONL + '{"y": 1}\n', "", "data row 6, column 's'"),
         ("p.json", '[{"y": 0, "s": 1},\n{"y": 1, "s": 2},\n', "", "truncated"),
         ("p.json", '{"y": {"0": 0, "1": 1}, "s": {"0": 1, "1": 2}}', "", "orient='records'"),
-        ("p.jsonl", '{"y": [0, 1], "s": [0.2, 0.8]}', "", "where one label belongs"),
+        ("p.jsonl", '{"y": [0, 1], "s": [0.2, 0.8]}\n' * 2, "", "where one label belongs"),
+        ("p.json", '{"y": [0, 1], "s": [0.2, 0.8, 0.9]}', "", "length"),
+        ("p.json.gz", gzip.compress(b'[{"y": 0, "s": 1},\n{"y": 1, "s": 2},'), "", "truncated"),
+        ("p.csv", "y;s\n0;0,5\n" + "1;1\n" * 200 + "1;1.234\n", "", "has a point"),
+        ("p.csv", "id,y,s\na,0,0,1\nb,1,1,2\n", "", "Expected Number of Columns: 3"),
         ("p.parquet", CSV, "", "cannot read p.parquet"),
-        ("p.xlsx", b"PK\x03\x04\xff\xfe", "", "save it as CSV"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
@@ -236,14 +266,14 @@ def test_bad_files(refusal, name, content, options, message):
 def test_only_local_files_are_read(refusal, tmp_path):
     assert "no such file" in refusal(f"none-*.csv {COLUMNS}")
     assert "is a folder" in refusal(COLUMNS, tmp_path)
-    from gpuauc.cli.tables import connect
+    from gpuauc.cli.tables import database
 
     settings = "SELECT DISTINCT value FROM duckdb_settings() WHERE name LIKE '%known_extensions'"
-    assert connect().sql(settings).fetchall() == [("false",)]
+    assert database().sql(settings).fetchall() == [("false",)]
 
 
 def test_group_names_are_text(report):
-    groups = ["7", "7.0 ", "007", "007", "NA", "NA"]
+    groups = ["7", "7.0 ", "007", "007", "null", "null"]
     write_columns("p.csv", y=[0, 1] * 3, s=[1, 2, 4, 3, 5, 6], g=groups)
     found = report(f"p.csv {COLUMNS} --group g")["models"]["s"]["groups"]
     assert (found["n_groups"], found["mean_roc_auc"]) == (3, pytest.approx(2 / 3))
@@ -283,3 +313,142 @@ def test_large_integers_are_not_rounded_beside_floats(refusal):
 def test_a_class_column_given_twice(refusal):
     write("p.csv", CSV)
     assert "twice" in refusal("p.csv --label y --class-scores s,s --no-softmax")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1,0.9\n0,0.1\n0,1\n1,0.2\n0,0.6\n1,0.5\n0,0.3\n",
+        "1,0\n0,1\n",  # pandas would count 0, 1
+    ],
+)
+def test_a_row_of_numbers_is_never_found_as_the_header(refusal, rows):
+    write("p.csv", rows)
+    assert "--no-header" in refusal("p.csv --label 0 --score 1")
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " ", "   "])
+def test_no_header(report, refusal, separator):
+    write("p.txt", "1,0.9\n0,0.1\n0,1\n1,0.2\n0,0.6\n1,0.5\n0,0.3\n".replace(",", separator))
+    assert "--no-header" in refusal(f"p.txt {COLUMNS}")
+    assert "'1', '2'" in refusal("p.txt --no-header --label 0 --score 1")
+    assert summary(report("p.txt --no-header --label 1 --score 2"), "2") == (3, 4, 0.5)
+
+
+def test_a_header_of_numbers_under_a_title(report):
+    write("p.csv", "Run 7\n0,1\n0,0.1\n1,0.2\n0,0.3\n1,0.4\n")
+    assert summary(report("p.csv --label 0 --score 1"), "1") == (2, 2, 3 / 4)
+
+
+def test_an_empty_cell_between_single_spaces_is_missing(report):
+    write("p.txt", CSV.replace(",", " ") + "f  0.5\n")
+    result = report(f"p.txt {COLUMNS} --drop-missing")
+    assert (summary(result), result["n_missing"]) == (EXPECTED, 1)
+
+
+def test_labels_match_in_any_case_unless_classes_differ_by_it(report):
+    write("p.csv", relabel("ham", "spam").replace("c,ham", "c,Ham").replace("d,spam", "d,SPAM"))
+    assert summary(report(f"p.csv {COLUMNS} --pos-label Spam")) == EXPECTED
+    for header, labels in ("NO,SE", ("no", "Se")), ("a,A", ("a", "A")):
+        write("p.csv", f"y,{header}\n{labels[0]},.9,.1\n{labels[1]},.2,.8\n")
+        model = report(f"p.csv --label y --class-scores {header}")["models"][header]
+        assert (model["roc_auc"], [c["label"] for c in model["classes"]]) == (1, header.split(","))
+
+
+@pytest.mark.parametrize("name", ["p.jsonl", "p.parquet"])
+def test_nested_fields(report, refusal, name):
+    out = [{"p": s, "q": 0, "a/b~": {"c": -s}} for s in S]
+    write_columns(name, meta=[{"y": y} for y in Y], out=out)
+    result = report(f"{name} --label meta.y --score out.p --score out.a/b~.c")
+    assert summary(result, "out.p") == EXPECTED
+    assert result["models"]["out.a/b~.c"]["roc_auc"] == pytest.approx(1 / 6)
+    assert "'out.p'" in refusal(f"{name} --label meta.y --score p")
+
+
+def test_a_json_object_of_lists_past_duckdbs_usual_limit(report):
+    write("p.json", json.dumps({"y": Y, "s": S, "padding": "x" * 2**25 + "x"}))
+    assert summary(report(f"p.json {COLUMNS}")) == EXPECTED
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz(report, refusal, save):
+    probabilities = np.asfortranarray(np.column_stack([1 - np.array(S), S]))
+    words = np.where(Y, "yes", "no")
+    save("p.npz", y=np.c_[np.bool(Y)], s=np.float16(S), words=words, z=probabilities, short=S[1:])
+    assert summary(report(f"p.npz {COLUMNS}")) == EXPECTED
+    assert summary(report("p.npz --label words --score s")) == EXPECTED
+    assert report("p.npz --label y --score z")["models"]["z"]["roc_auc"] == pytest.approx(5 / 6)
+    assert "length" in refusal("p.npz --label y --score short")
+
+
+class Trap:
+    def __reduce__(self):
+        return open, ("sprung", "w")
+
+
+def test_npz_is_never_unpickled(report, refusal, tmp_path):
+    np.savez("p.npz", y=Y, s=S, trap=np.array([Trap()] * 5))
+    assert summary(report(f"p.npz {COLUMNS}")) == EXPECTED
+    assert "Pickles are never loaded" in refusal("p.npz --label trap --score s")
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_other_formats_are_named_as_such(refusal):
+    with zipfile.ZipFile("p.xlsx", "w") as workbook:
+        workbook.writestr("xl/workbook.xml", "<workbook/>")
+    write("p.xls", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(16))
+    write("p.csv.bz2", bz2.compress(CSV.encode()))
+    write("p.pkl", pickle.dumps({"y": Y, "s": S}))
+    write("p.parquet.gz", gzip.compress(b"PAR1"))
+    for name in "p.xlsx", "p.xls", "p.csv.bz2", "p.pkl", "p.parquet.gz":
+        message = refusal(f"{name} {COLUMNS}")
+        assert "a format that gpuauc does not read" in message
+        assert "--encoding" not in message
+
+
+def test_json_in_another_encoding(report, refusal):
+    write("p.jsonl", JSONL.encode("utf-16"))
+    assert "--encoding" in refusal(f"p.jsonl {COLUMNS}")
+    assert summary(report(f"p.jsonl {COLUMNS} --encoding utf-16")) == EXPECTED
+
+
+def test_empty_shards_are_skipped_and_named(report):
+    for name, content in {"0.csv": "", "1.csv": CSV, "2.json": "[]\n", "3.csv": '""\n'}.items():
+        write(f"part-{name}", content)
+    write("part-4.csv.gz", gzip.compress(b""))
+    write_parquet("part-5.parquet")
+    result = report(f"part-* {COLUMNS}")
+    assert summary(result) == EXPECTED
+    assert "part-0.csv, part-2.json, part-3.csv, part-4.csv.gz, part-5" in result["warnings"][0]
+
+
+def test_decimals_that_float64_would_tie_are_refused(report, refusal):
+    low, high = Decimal("0.10000000000000000001"), Decimal("0.10000000000000000002")
+    write_parquet("1.parquet", y=[0, 1], s=[low, Decimal("0.2")], z=[[low, low], [high, low]])
+    write_parquet("2.parquet", y=[1], s=[high])
+    assert summary(report(f"1.parquet {COLUMNS}")) == (1, 1, 1)
+    assert "less than float64" in refusal(f"1.parquet 2.parquet {COLUMNS}")
+    assert "less than float64" in refusal("1.parquet --label y --score z --no-softmax")
+
+
+def test_na_in_a_csv_is_no_group_unless_it_is_said_to_be(report, refusal):
+    columns = {"y": [0, 1] * 2, "s": [1, 2, 4, 3], "g": ["DE", "DE", "NA", "NA"]}
+    write_columns("p.csv", **columns)
+    write_columns("p.parquet", **columns)
+    assert "data row 3, column 'g'" in (message := refusal(f"p.csv {COLUMNS} --group g"))
+    assert "--keep-na" in message
+    for line, mean in ("p.csv --drop-missing", 1), ("p.csv --keep-na", 0.5), ("p.parquet", 0.5):
+        groups = report(f"{line} {COLUMNS} --group g")["models"]["s"]["groups"]
+        assert groups["mean_roc_auc"] == mean
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.parquet", "p.jsonl"])
+def test_a_thousand_class_columns(report, name):
+    y, names = np.arange(20) * 50, [f"c{i}" for i in range(1000)]
+    scores = np.random.default_rng(0).integers(100, size=(20, 1000))
+    write_columns(name, y=y, **dict(zip(names, scores.T, strict=True)))
+    line = f"{name} --label y --class-scores {','.join(names)} --no-softmax --skip-absent"
+    own = scores[np.arange(20), y]
+    beaten = (scores[:, y] < own).sum(axis=0) + ((scores[:, y] == own).sum(axis=0) - 1) / 2
+    [model] = report(line)["models"].values()
+    assert model["roc_auc"] == pytest.approx(beaten.mean() / 19)

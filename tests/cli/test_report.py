@@ -36,6 +36,8 @@ def test_real_models(report, device):
         assert model["average_precision"] == pytest.approx(metrics.average_precision_score(y, s))
         interval = gpuauc.confidence_interval(y, s)
         assert model["roc_auc_interval"] == pytest.approx([interval.low, interval.high])
+        fpr, tpr, _ = metrics.roc_curve(y, s)
+        assert model["eer"]["rate"] == pytest.approx(np.interp(1, fpr + tpr, fpr))
         assert [point.get("max_fpr") for point in model["operating_points"]] == [0.05, 0.2, None]
         for point in model["operating_points"]:
             chosen = y[s >= point["threshold"]]
@@ -70,6 +72,40 @@ def test_weights_groups_and_clusters_reach_the_library(report, run):
     assert f"{grouped.mean():.4f}" in run(line).out
 
 
+def test_slices(report, run):
+    rng = np.random.default_rng(0)
+    y, place = rng.integers(2, size=400), rng.choice(["SE", "DE", "AT"], size=400)
+    s, w, c = y + rng.normal(size=400), rng.integers(3, size=400), np.arange(400) // 8
+    y[place == "AT"] = 0
+    write_parquet("p.parquet", y=y, s=s, w=w, c=c, place=place)
+    line = "p.parquet --label y --score s --weight w --cluster c --slice place"
+    one_class, *others = report(line)["models"]["s"]["slices"]
+    assert (one_class["value"], one_class["n_pos"], one_class["roc_auc"]) == ("AT", 0, None)
+    for entry, value in zip(others, ["DE", "SE"], strict=True):
+        rows = (place == value) & (w > 0)
+        found = gpuauc.confidence_interval(
+            y[rows], s[rows], sample_weight=w[rows], clusters=c[rows]
+        )
+        assert (entry["value"], entry["n_rows"]) == (value, rows.sum())
+        assert [entry["roc_auc"], *entry["roc_auc_interval"]] == pytest.approx(
+            [found.estimate, found.low, found.high]
+        )
+        assert f"{found.estimate:.4f}  {found.low:.4f} to {found.high:.4f}" in run(line).out
+
+
+def test_a_slice_within_one_cluster_has_no_interval(report):
+    write_columns("p.csv", y=[0, 1] * 4, s=range(8), site=list("aaaabbbb"))
+    slices = report("p.csv --label y --score s --cluster site --slice site")["models"]["s"][
+        "slices"
+    ]
+    assert [entry["roc_auc"] for entry in slices] == [0.75, 0.75]
+
+
+def test_too_many_slices(refusal):
+    write_columns("p.csv", y=[0, 1] * 501, s=range(1002))
+    assert "--group" in refusal("p.csv --label y --score s --slice s")
+
+
 def test_a_zero_weight_drops_the_row(report, refusal):
     write_columns("p.csv", y=[0, 1, 1], s=[2, 3, 1], w=[1, 1, 0], none=[0, 0, 0])
     result = report("p.csv --label y --score s --weight w")
@@ -97,13 +133,14 @@ def test_fail_under_applies_to_every_model(run):
 def test_one_class_is_undefined(report, run, label):
     write_columns("p.csv", y=[label] * 3, a=[1, 2, 3], b=[3, 1, 2], g=[1, 1, 2])
     line = "p.csv --label y --score a --score b --group g"
-    result = report(line, status=1)
+    assert run(f"{line} --fail-under 0.5").status == 1
+    result = report(line, status=2)
     assert result["models"]["a"]["roc_auc"] is None
     assert result["models"]["a"]["roc_auc_interval"] is None
     assert result["comparisons"][0]["pvalue"] is None
     pytest.importorskip("matplotlib")
     text = run(f"{line} --plot p.png --log-fpr")
-    assert (text.status, "undefined" in text.out, "one class" in text.err) == (1, True, True)
+    assert (text.status, "undefined" in text.out, "one class" in text.err) == (2, True, True)
 
 
 @pytest.mark.parametrize("name", ["p.csv", "p.parquet", "p.jsonl"])
@@ -139,7 +176,7 @@ def test_classes_are_matched_by_name_and_never_guessed(report, refusal):
 def test_an_absent_class(report, run):
     write_columns("p.jsonl", y=[0, 1], z=[[0.8, 0.1, 0.1], [0.1, 0.8, 0.1]])
     line = "p.jsonl --label y --class-scores z"
-    model = report(line, status=1)["models"]["z"]
+    model = report(line, status=2)["models"]["z"]
     assert (model["roc_auc"], per_class(model)) == (None, {0: 1, 1: 1, 2: None})
     assert "--skip-absent" in run(line).err
     assert report(f"{line} --skip-absent")["models"]["z"]["roc_auc"] == 1
