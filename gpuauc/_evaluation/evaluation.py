@@ -21,10 +21,10 @@ from gpuauc._inputs.labels import with_rows
 from gpuauc._inputs.libraries import export
 from gpuauc._inputs.options import check_choice, read_count, read_range, read_rate
 from gpuauc._intervals.inference import Interval, interval_of, make_plan
+from gpuauc._metrics import curve_points as curves
 from gpuauc._metrics import operating_points as points
 from gpuauc._metrics.averaging import NO_POSITIVES, ONE_CLASS
 from gpuauc._metrics.curves import det_of, precision_recall_of, roc_of
-from gpuauc._ranking import curves
 from gpuauc._ranking import tally as areas
 from gpuauc._ranking.thresholds import threshold_at
 from gpuauc._torch import untraced, untraced_methods

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gpuauc._backends.types import Tally
 from gpuauc._inputs.options import read_number
 from gpuauc._metrics import operating_points as points
-from gpuauc._ranking.curves import totals
+from gpuauc._metrics.curve_points import totals
 from gpuauc._ranking.thresholds import depth_at, rounded, threshold_at
 from gpuauc._warnings import warn
 

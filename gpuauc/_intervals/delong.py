@@ -16,7 +16,7 @@ from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
 from gpuauc._backends.types import Standing, Tally
 from gpuauc._intervals.sample import Sample
-from gpuauc._ranking.curves import totals
+from gpuauc._metrics.curve_points import totals
 from gpuauc._ranking.tally import mean_height, share_of_negatives_below
 
 

@@ -14,9 +14,9 @@ from gpuauc._backends.types import Tally
 from gpuauc._inputs.options import check_choice, check_max_fpr, read_count, read_rate, read_rng
 from gpuauc._intervals import bootstrap, delong
 from gpuauc._intervals.sample import Sample
+from gpuauc._metrics import curve_points as curves
 from gpuauc._metrics import operating_points as points
 from gpuauc._metrics.averaging import NO_POSITIVES, ONE_CLASS, Undefined
-from gpuauc._ranking import curves
 from gpuauc._ranking import tally as areas
 from gpuauc._warnings import warn
 

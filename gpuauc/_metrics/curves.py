@@ -12,8 +12,8 @@ from gpuauc._inputs.batch import Batch, read_batch
 from gpuauc._inputs.labels import LabelRule, binary_tally
 from gpuauc._inputs.libraries import origin_of
 from gpuauc._inputs.options import check_choice
-from gpuauc._inputs.points import read_points
-from gpuauc._ranking import curves
+from gpuauc._metrics import curve_points as curves
+from gpuauc._metrics.trapezoid import read_points
 from gpuauc._torch import untraced
 from gpuauc._warnings import warn
 

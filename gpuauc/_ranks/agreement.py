@@ -22,7 +22,7 @@ from gpuauc._ranks import score_ranges as ranges
 from gpuauc._streams import file_format as saved
 from gpuauc._streams.accumulator import Accumulator
 from gpuauc._streams.batch_checker import Screen
-from gpuauc._streams.binary import BinaryState
+from gpuauc._streams.binary_state import BinaryState
 from gpuauc._streams.errors import (
     NoRowsError,
     check_pairs_over_ranks,
@@ -30,7 +30,7 @@ from gpuauc._streams.errors import (
     check_total_weight,
     widening,
 )
-from gpuauc._streams.matrix import MatrixState
+from gpuauc._streams.matrix_state import MatrixState
 from gpuauc._streams.options import Options, Snapshot, check_mergeable
 from gpuauc._streams.questions import Question
 from gpuauc._streams.widening import common_format

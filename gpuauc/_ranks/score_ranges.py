@@ -13,7 +13,7 @@ from gpuauc._backends.protocol import Backend
 from gpuauc._backends.types import Standing, Tally
 from gpuauc._ranking import tally as areas
 from gpuauc._ranking.tally import Area, Metric
-from gpuauc._streams.binary import BinaryState
+from gpuauc._streams.binary_state import BinaryState
 from gpuauc._streams.score_counts import Digest, tally_of_histogram, tally_of_weights
 
 MIN_PROBES = 256

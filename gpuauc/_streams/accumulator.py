@@ -11,9 +11,9 @@ from gpuauc._evaluation.evaluation import Evaluation
 from gpuauc._inputs.libraries import export
 from gpuauc._metrics.scores import Average
 from gpuauc._streams import file_format as saved
-from gpuauc._streams.binary import BinaryState
+from gpuauc._streams.binary_state import BinaryState
 from gpuauc._streams.errors import NoRowsError, ranking, read_column
-from gpuauc._streams.matrix import MatrixState
+from gpuauc._streams.matrix_state import MatrixState
 from gpuauc._streams.options import Options, read_options
 from gpuauc._streams.questions import Question
 from gpuauc._streams.stream import Intake

@@ -17,7 +17,7 @@ from gpuauc._backends.layout import KEYS_OF_16_BITS
 from gpuauc._backends.protocol import Backend
 from gpuauc._backends.row_store import RowStore
 from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows
-from gpuauc._streams.binary import BinaryState, joined, joined_rows
+from gpuauc._streams.binary_state import BinaryState, joined, joined_rows
 from gpuauc._streams.score_counts import Digest, tally_of_histogram
 
 HISTOGRAM_STREAM_BYTES = 2_000_000

@@ -15,8 +15,8 @@ from gpuauc._backends.cpu import CPU
 from gpuauc._backends.keys import FLOAT64, Array, ScoreFormat, score_format
 from gpuauc._backends.types import DROPPED, POSITIVE
 from gpuauc._ranking.columns import Matrix
-from gpuauc._streams.binary import BinaryState
-from gpuauc._streams.matrix import MatrixState, arrays_of
+from gpuauc._streams.binary_state import BinaryState
+from gpuauc._streams.matrix_state import MatrixState, arrays_of
 from gpuauc._streams.options import Options, Snapshot, read_options
 from gpuauc._streams.score_counts import Digest
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from gpuauc._inputs.batch import Batch, read_label
 from gpuauc._inputs.options import check_choice
-from gpuauc._streams.binary import BinaryState
-from gpuauc._streams.matrix import MatrixState
+from gpuauc._streams.binary_state import BinaryState
+from gpuauc._streams.matrix_state import MatrixState
 
 MIN_BYTES_PER_COLUMN = 2048
 

@@ -18,9 +18,9 @@ from gpuauc._metrics.averaging import (
     score_pairs,
 )
 from gpuauc._ranking import tally as areas
-from gpuauc._streams.binary import BinaryState, joined
+from gpuauc._streams.binary_state import BinaryState, joined
 from gpuauc._streams.errors import NoRowsError, check_probabilities, whole_rows_error
-from gpuauc._streams.matrix import MatrixState
+from gpuauc._streams.matrix_state import MatrixState
 from gpuauc._streams.options import Options, Snapshot
 from gpuauc._streams.score_counts import roc_auc_doubt
 

@@ -19,7 +19,7 @@ from gpuauc._ranking.columns import Matrix
 from gpuauc._streams.batch_checker import Screen
 from gpuauc._streams.binary_store import HistogramStream, RowStream, binary_stream
 from gpuauc._streams.errors import ranking, widening
-from gpuauc._streams.matrix import MatrixState, MatrixStream
+from gpuauc._streams.matrix_state import MatrixState, MatrixStream
 from gpuauc._streams.options import Options, Snapshot, align, check_mergeable
 from gpuauc._streams.pending import Backlog
 from gpuauc._streams.widening import common_format, widened

@@ -13,7 +13,7 @@ from gpuauc._backends.protocol import Backend
 from gpuauc._backends.types import DROPPED
 from gpuauc._ranking.columns import Matrix
 from gpuauc._ranking.softmax import Softmax
-from gpuauc._streams.binary import BinaryState, joined, moved
+from gpuauc._streams.binary_state import BinaryState, joined, moved
 from gpuauc._streams.widening import joined_weights, widened
 
 _LOOSE_PIECES = 256  # then they are joined, because each array carries 100 bytes of its own

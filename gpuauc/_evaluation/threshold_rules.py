@@ -14,7 +14,7 @@ import numpy as np
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
 from gpuauc._backends.types import Standing, Tally
-from gpuauc._ranking.curves import count_up_to, totals
+from gpuauc._metrics.curve_points import count_up_to, totals
 from gpuauc._ranking.tally import Areas, mean_height
 
 OfCounts = Callable[[Array, Array], Array]  # from tp and fp
