@@ -8,14 +8,15 @@ from gpuauc._evaluation.operating_points import EqualErrorRate, OperatingPoint
 from gpuauc._grouped import GroupedScores, grouped_average_precision, grouped_roc_auc
 from gpuauc._intervals.inference import Comparison, Interval
 from gpuauc._intervals.interval import compare, confidence_interval
+from gpuauc._metrics.average_precision import average_precision_score
 from gpuauc._metrics.curves import (
-    auc,
     confusion_matrix_at_thresholds,
     det_curve,
     precision_recall_curve,
     roc_curve,
 )
-from gpuauc._metrics.scores import average_precision_score, roc_auc_score
+from gpuauc._metrics.roc_auc import roc_auc_score
+from gpuauc._metrics.trapezoid import auc
 from gpuauc._streams.accumulator import Accumulator
 from gpuauc._warnings import UndefinedMetricWarning
 

@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gpuauc._backends.select import select_backend
-from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows
+from gpuauc._backends.select import Origin, select_backend
+from gpuauc._backends.types import (
+    NEGATIVE,
+    POSITIVE,
+    Rows,
+)
 from gpuauc._inputs.arrays import read_argument
 from gpuauc._inputs.batch import Batch, read_batch
-from gpuauc._inputs.errors import no_rows_error
+from gpuauc._inputs.checks import compute_checked
+from gpuauc._inputs.entry_point import entry_point
 from gpuauc._inputs.groups import read_groups
-from gpuauc._inputs.labels import with_rows
-from gpuauc._inputs.libraries import origin_of
-from gpuauc._inputs.options import check_choice, check_max_fpr
+from gpuauc._inputs.libraries import export, origin_of
+from gpuauc._inputs.numbering import Numbering
+from gpuauc._inputs.options import (
+    check_choice,
+    read_label_options,
+)
+from gpuauc._inputs.shapes import align
+from gpuauc._metrics.average_precision import AVERAGE_PRECISION
 from gpuauc._metrics.averaging import weighted_mean
-from gpuauc._ranking import tally as areas
+from gpuauc._metrics.metric import Metric
+from gpuauc._metrics.roc_auc import (
+    roc_auc_up_to,
+)
+from gpuauc._ranking.tally import rank_some
 from gpuauc._torch import untraced
 from gpuauc._warnings import warn
 
@@ -53,7 +68,7 @@ class GroupedScores(NamedTuple):
         backend = select_backend("auto", origin_of(self.values))
         with backend:
             values, pos, neg = (
-                read_argument("values", array, to_host=backend.xp is np).as_numbers(backend)
+                read_argument("values", array).as_numbers(backend)
                 for array in (self.values, self.n_pos, self.n_neg)
             )
             is_defined = values == values
@@ -70,7 +85,7 @@ class GroupedScores(NamedTuple):
         return math.nan
 
 
-@untraced
+@entry_point
 def grouped_roc_auc(
     y_true: Any,
     y_score: Any,
@@ -108,12 +123,12 @@ def grouped_roc_auc(
     >>> scores.values, scores.mean()
     (array([ 1.,  0., nan]), 0.5)
     """
-    check_max_fpr(max_fpr)
-    batch = read_batch(y_true, y_score, sample_weight, mask, ignore_index, device)
-    return _grouped(batch, groups, areas.roc_auc_up_to(max_fpr), pos_label)
+    options = read_label_options(pos_label, ignore_index)
+    batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
+    return score_groups(roc_auc_up_to(max_fpr), batch, groups)
 
 
-@untraced
+@entry_point
 def grouped_average_precision(
     y_true: Any,
     y_score: Any,
@@ -138,34 +153,31 @@ def grouped_average_precision(
     >>> grouped_average_precision([0, 1, 1, 0], [1, 2, 3, 4], [7, 7, 9, 9]).mean()
     0.75
     """
-    batch = read_batch(y_true, y_score, sample_weight, mask, ignore_index, device)
-    return _grouped(batch, groups, areas.average_precision, pos_label)
+    options = read_label_options(pos_label, ignore_index)
+    batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
+    return score_groups(AVERAGE_PRECISION, batch, groups)
 
 
-def _grouped(batch: Batch, groups: Any, metric: areas.Metric, pos_label: Any) -> GroupedScores:
-    backend = batch.backend
-    with backend:
-        batch.flatten(pool=True)
-        if not len(batch.labels):
-            raise no_rows_error(batch)
+def score_groups(metric: Metric, batch: Batch, groups: Any) -> GroupedScores:
+    with batch.backend:
+        align(batch, "binary")
         numbering = read_groups(batch, groups, "groups", dense=batch.weights is not None)
+        return compute_checked(
+            batch, functools.partial(_scores_of, metric, numbering, batch.origin)
+        )
 
-        def score(rows: Rows) -> GroupedScores:
-            tally = areas.rank(
-                replace(rows, segments=numbering.numbers, n_segments=numbering.count)
-            )
-            if not len(tally.tp):
-                raise no_rows_error(batch)
-            values, *counts = metric(tally)
-            if tally.is_weighted:
-                bins = 4 * numbering.numbers.astype(np.int64) + rows.roles
-                table = backend.xp.bincount(bins, minlength=4 * numbering.count).reshape(-1, 4)
-                counts = [table[:, role][tally.segments] for role in (POSITIVE, NEGATIVE)]
-            keys = numbering.keys_of(backend, tally.segments)
-            return GroupedScores(
-                batch.export(keys) if numbering.names is None else keys,
-                batch.export(values),
-                *(batch.export(count.astype(np.int64, copy=False)) for count in counts),
-            )
 
-        return with_rows(batch, score, pos_label)
+def _scores_of(metric: Metric, numbering: Numbering, origin: Origin, rows: Rows) -> GroupedScores:
+    backend = rows.backend
+    tally = rank_some(replace(rows, segments=numbering.numbers, n_segments=numbering.count))
+    values, *counts = metric.of_segments(tally)
+    if tally.is_weighted:  # the tally holds weights, so count each group's rows by their role
+        bins = 4 * numbering.numbers.astype(np.int64) + rows.roles
+        table = backend.xp.bincount(bins, minlength=4 * numbering.count).reshape(-1, 4)
+        counts = [table[:, role][tally.segments] for role in (POSITIVE, NEGATIVE)]
+    keys = numbering.keys_of(backend, tally.segments)
+    return GroupedScores(
+        export(keys, origin) if numbering.names is None else keys,
+        export(values, origin),
+        *(export(count.astype(np.int64, copy=False), origin) for count in counts),
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal
 
 import torch
@@ -11,10 +12,18 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from gpuauc import distributed
-from gpuauc._inputs.options import check_choice
-from gpuauc._streams.accumulator import Accumulator, Keeping
-from gpuauc._streams.errors import NoRowsError
-from gpuauc._streams.questions import Question
+from gpuauc._inputs.options import (
+    check_choice,
+)
+from gpuauc._metrics.average_precision import AVERAGE_PRECISION
+from gpuauc._metrics.averaging import Question, Undefined
+from gpuauc._metrics.metric import Metric as Formula
+from gpuauc._metrics.roc_auc import (
+    ROC_AUC,
+    roc_auc_up_to,
+)
+from gpuauc._ranking.tally import NoRowsError
+from gpuauc._streams.accumulator import Accumulator
 from gpuauc._torch import is_one_of_many_ranks, untraced
 from gpuauc._warnings import warn
 
@@ -33,6 +42,8 @@ Task = Literal["binary", "multiclass", "multilabel"]
 Average = Literal["macro", "weighted", "micro", "samples", "none"] | None
 
 _LAST = "ignore_index", "validate_args"
+# torchmetrics would apply a softmax to logits, so ranking them as given must be asked for.
+_AVERAGE_PRECISION = replace(AVERAGE_PRECISION, wants_probabilities=True)
 
 
 class _Area(Metric):
@@ -44,7 +55,7 @@ class _Area(Metric):
     plot_lower_bound, plot_upper_bound = 0.0, 1.0
 
     task: Task
-    _is_roc_auc: bool
+    _formula: Formula
     _positional: tuple[str, ...]  # torchmetrics' order, which differs from class to class
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -61,7 +72,7 @@ class _Area(Metric):
         ignore_index: int | None = None,
         validate_args: bool = True,
         softmax: bool | None = None,
-        undefined: Keeping = "keep",
+        undefined: Undefined = "keep",
         max_bytes: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -73,7 +84,7 @@ class _Area(Metric):
             )
         if self.dist_sync_fn is not None:
             raise ValueError("dist_sync_fn= gathers all rows, which gpuauc avoids. Leave it out.")
-        if max_fpr is not None and not self._is_roc_auc:
+        if max_fpr is not None and not self._formula.counts_pairs:
             raise ValueError("max_fpr= is for AUROC. Leave it out.")
         num_classes = num_classes if self.task == "multiclass" else None
         num_labels = num_labels if self.task == "multilabel" else None
@@ -90,11 +101,12 @@ class _Area(Metric):
             "undefined": undefined,
             "max_fpr": max_fpr,
         }
-        self._ask().check(self.accumulator._intake.snapshot())
+        self._ask().check(self.task)
 
     def _ask(self) -> Question:
-        # torchmetrics would apply a softmax to logits, so ranking them as given must be asked for.
-        return Question(self._is_roc_auc, wants_probabilities=True, **self._question)
+        average, undefined, max_fpr = self._question.values()
+        metric = self._formula if max_fpr is None else roc_auc_up_to(max_fpr)
+        return Question(metric, average, undefined)
 
     def update(self, preds: Tensor, target: Tensor, sample_weight: Tensor | None = None) -> None:
         """Copy a batch in. ``sample_weight`` has one value for each row, or for each target."""
@@ -145,7 +157,7 @@ class _Area(Metric):
         before, result = self.device, super()._apply(fn, *args, **kwargs)
         if self.device != before:
             moved = self.accumulator._empty_twin()
-            moved._intake.absorb(self.accumulator._intake.snapshot())
+            moved._stream.absorb(self.accumulator._stream.state())
             self.accumulator = moved
         return result
 
@@ -165,7 +177,7 @@ class _Area(Metric):
                     f"preds has shape {tuple(preds.shape)}, with its columns on axis 1, so target "
                     f"must have shape {tuple(wanted)}, not {tuple(target.shape)}."
                 )
-                if rows._intake.defers(error):
+                if rows._stream.defers(error):
                     return
                 raise error
             if weights is not None and weights.shape == row_shape:
@@ -181,7 +193,7 @@ class _Area(Metric):
     def _value(self, rows: Accumulator, *, over_ranks: bool) -> Tensor:
         try:
             if over_ranks:
-                value = distributed._answer(rows, self.process_group, self._ask())
+                value = distributed._answer(rows, self.process_group, self._ask)
             else:
                 value = rows._answer(self._ask())
         except NoRowsError:
@@ -190,7 +202,7 @@ class _Area(Metric):
 
     def _nan(self, reason: str) -> Tensor:
         warn(f"{type(self).__name__} {reason}")
-        width = self._question["average"] is None and self.accumulator._intake.options.width
+        width = self._question["average"] is None and self.accumulator._stream.options.n_columns
         return self._as_tensor([math.nan] * width if width else math.nan)
 
     def _as_tensor(self, value: Any) -> Tensor:
@@ -204,42 +216,42 @@ class _Area(Metric):
 class BinaryAUROC(_Area):
     """What ``AUROC(task="binary")`` makes."""
 
-    task, _is_roc_auc = "binary", True
+    task, _formula = "binary", ROC_AUC
     _positional = "max_fpr", "thresholds", *_LAST
 
 
 class MulticlassAUROC(_Area):
     """What ``AUROC(task="multiclass")`` makes."""
 
-    task, _is_roc_auc = "multiclass", True
+    task, _formula = "multiclass", ROC_AUC
     _positional = "num_classes", "average", "thresholds", *_LAST
 
 
 class MultilabelAUROC(_Area):
     """What ``AUROC(task="multilabel")`` makes."""
 
-    task, _is_roc_auc = "multilabel", True
+    task, _formula = "multilabel", ROC_AUC
     _positional = "num_labels", "average", "thresholds", *_LAST
 
 
 class BinaryAveragePrecision(_Area):
     """What ``AveragePrecision(task="binary")`` makes."""
 
-    task, _is_roc_auc = "binary", False
+    task, _formula = "binary", _AVERAGE_PRECISION
     _positional = "thresholds", *_LAST
 
 
 class MulticlassAveragePrecision(_Area):
     """What ``AveragePrecision(task="multiclass")`` makes."""
 
-    task, _is_roc_auc = "multiclass", False
+    task, _formula = "multiclass", _AVERAGE_PRECISION
     _positional = "num_classes", "average", "thresholds", *_LAST
 
 
 class MultilabelAveragePrecision(_Area):
     """What ``AveragePrecision(task="multilabel")`` makes."""
 
-    task, _is_roc_auc = "multilabel", False
+    task, _formula = "multilabel", _AVERAGE_PRECISION
     _positional = "num_labels", "average", "thresholds", *_LAST
 
 

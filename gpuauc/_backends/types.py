@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -87,6 +88,11 @@ class PairCount(NamedTuple):
     twice_u: int
     pos: int
     neg: int
+
+    @property
+    def share(self) -> float:
+        """U over all pairs, correctly rounded; NaN if there are none."""
+        return self.twice_u / (2 * self.pos * self.neg) if self.pos and self.neg else math.nan
 
     @classmethod
     def from_positions(cls, position_sum: int, tied_pairs: int, pos: int, rows: int) -> PairCount:

@@ -10,7 +10,7 @@ import numpy as np
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
 from gpuauc._backends.types import Tally
-from gpuauc._metrics.curve_points import totals
+from gpuauc._ranking.tally import totals
 
 
 class Bins(NamedTuple):

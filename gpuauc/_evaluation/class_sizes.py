@@ -9,7 +9,7 @@ import numpy as np
 from gpuauc._backends.keys import FORMAT_OF_DTYPE
 from gpuauc._backends.layout import spans
 from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows, Tally
-from gpuauc._metrics.curve_points import totals
+from gpuauc._ranking.tally import totals
 
 
 class ClassSizes(NamedTuple):

@@ -9,29 +9,41 @@ from typing import Any, Literal
 from gpuauc._backends.cpu import CPU
 from gpuauc._backends.keys import score_format
 from gpuauc._backends.select import HOST, Origin
-from gpuauc._backends.types import Rows, Tally
-from gpuauc._evaluation import calibration, diagnosis
-from gpuauc._evaluation import operating_points as operating
+from gpuauc._backends.types import (
+    Rows,
+    Tally,
+)
+from gpuauc._evaluation import calibration, diagnosis, operating_points, threshold_rules
 from gpuauc._evaluation.class_sizes import class_sizes
 from gpuauc._evaluation.operating_points import EqualErrorRate, OperatingPoint
 from gpuauc._evaluation.thinning import thin
 from gpuauc._inputs.batch import read_batch
-from gpuauc._inputs.errors import no_rows_error
-from gpuauc._inputs.labels import with_rows
+from gpuauc._inputs.checks import compute_checked
+from gpuauc._inputs.entry_point import without_moving
 from gpuauc._inputs.libraries import export
-from gpuauc._inputs.options import check_choice, read_count, read_range, read_rate
+from gpuauc._inputs.options import (
+    check_choice,
+    read_count,
+    read_label_options,
+    read_range,
+    read_rate,
+)
+from gpuauc._inputs.shapes import align
 from gpuauc._intervals.inference import Interval, interval_of, make_plan
-from gpuauc._metrics import curve_points as curves
-from gpuauc._metrics import operating_points as points
-from gpuauc._metrics.averaging import NO_POSITIVES, ONE_CLASS
-from gpuauc._metrics.curves import det_of, precision_recall_of, roc_of
-from gpuauc._ranking import tally as areas
+from gpuauc._metrics import curve_points
+from gpuauc._metrics.average_precision import AVERAGE_PRECISION
+from gpuauc._metrics.metric import Area, Metric
+from gpuauc._metrics.roc_auc import (
+    ROC_AUC,
+    partial_roc_auc,
+)
+from gpuauc._metrics.tied_pair_fraction import TIED_PAIR_FRACTION
+from gpuauc._ranking.pair_counts import twice_u
+from gpuauc._ranking.tally import rank_some, totals
 from gpuauc._ranking.thresholds import threshold_at
 from gpuauc._torch import untraced, untraced_methods
 
 MAX_BINS = 10_000
-
-_NO_PAIRS = ONE_CLASS._replace(outcome="There are no pairs, so their tied fraction is NaN")
 
 
 @untraced
@@ -70,19 +82,20 @@ def evaluate(
     >>> point.threshold, point.tpr
     (0.9, 0.5)
     """
-    batch = read_batch(y_true, y_score, sample_weight, mask, ignore_index, device)
-
-    def rank(rows: Rows) -> Evaluation:
-        tally = areas.rank(rows, keys=True)
-        if not len(tally.tp):
-            raise no_rows_error(batch)
-        sizes = class_sizes(rows, tally)
-        n_ignored = len(rows.roles) - sizes.n_pos - sizes.n_neg
-        return Evaluation(tally, **sizes._asdict(), n_ignored=n_ignored, origin=batch.origin)
-
+    options = read_label_options(pos_label, ignore_index)
+    # The result stays on its device, where a later question could find the memory taken.
+    place = without_moving(device, y_true, y_score)
+    batch = read_batch(y_true, y_score, options, sample_weight, mask, place)
     with batch.backend:
-        batch.flatten(pool=True)
-        return with_rows(batch, rank, pos_label)
+        align(batch, "binary")
+        return compute_checked(batch, functools.partial(_evaluation_of, batch.origin))
+
+
+def _evaluation_of(origin: Origin, rows: Rows) -> Evaluation:
+    tally = rank_some(rows, keys=True)
+    sizes = class_sizes(rows, tally)
+    n_ignored = len(rows.roles) - sizes.n_pos - sizes.n_neg
+    return Evaluation(tally, **sizes._asdict(), n_ignored=n_ignored, origin=origin)
 
 
 @untraced_methods
@@ -114,29 +127,29 @@ class Evaluation:
         self._effective = effective or (n_pos, n_neg)  # the equal rows that each class is worth
         self._tally = tally  # unsegmented, not empty, with keys
         self._origin = origin
-        self._areas: dict[areas.Metric, float] = {}
+        self._areas: dict[Metric, Area] = {}
 
     # Areas
 
     def roc_auc(self) -> float:
         """The chance that a positive outscores a negative, with a tie as one half."""
-        return ONE_CLASS.settle(self._area(areas.roc_auc))
+        return self._value(ROC_AUC)
 
     def average_precision(self) -> float:
         """The mean precision at the positives' scores."""
-        return NO_POSITIVES.settle(self._area(areas.average_precision))
+        return self._value(AVERAGE_PRECISION)
 
     def mann_whitney_u(self) -> float:
         """The number, or weight, of pairs in which the positive wins, with a tie as one half."""
         with self._tally.backend:
             if not self._tally.is_weighted:
-                return areas.twice_u(self._tally) / 2
-            pos, neg = curves.totals(self._tally)
-        return self._area(areas.roc_auc) * pos * neg if pos and neg else 0.0
+                return twice_u(self._tally) / 2
+            pos, neg = totals(self._tally)
+        return self._area(ROC_AUC).value * pos * neg if pos and neg else 0.0
 
     def tied_pair_fraction(self) -> float:
         """The share of positive-negative pairs whose scores are equal."""
-        return _NO_PAIRS.settle(self._area(areas.tied_pair_fraction))
+        return self._value(TIED_PAIR_FRACTION)
 
     def partial_roc_auc(
         self,
@@ -154,11 +167,9 @@ class Evaluation:
             raise ValueError("Pass exactly one range: fpr=(low, high) or tpr=(low, high).")
         axis = "fpr" if tpr is None else "tpr"
         low, high = read_range(axis, fpr if tpr is None else tpr)
-        metric = functools.partial(
-            areas.partial_roc_auc, axis=axis, low=low, high=high, standardize=standardize
-        )
+        metric = partial_roc_auc(axis, low, high, standardize=standardize)
         with self._tally.backend:
-            return ONE_CLASS.settle(areas.area_of_tally(self._tally, metric).value)
+            return metric.value(metric.of_tally(self._tally))
 
     # Curves
 
@@ -166,19 +177,19 @@ class Evaluation:
         self, *, drop_intermediate: bool = True, max_points: int | None = None
     ) -> tuple[Any, ...]:
         """As `gpuauc.roc_curve`. ``max_points`` thins it for drawing, and keeps the low-FPR end."""
-        return self._curve(roc_of, drop_intermediate, max_points)
+        return self._curve(curve_points.roc, drop_intermediate, max_points)
 
     def precision_recall_curve(
         self, *, drop_intermediate: bool = False, max_points: int | None = None
     ) -> tuple[Any, ...]:
         """As `gpuauc.precision_recall_curve`, with ``max_points`` as for `roc_curve`."""
-        return self._curve(precision_recall_of, drop_intermediate, max_points)
+        return self._curve(curve_points.precision_recall, drop_intermediate, max_points)
 
     def det_curve(
         self, *, drop_intermediate: bool = False, max_points: int | None = None
     ) -> tuple[Any, ...]:
         """As `gpuauc.det_curve`, with ``max_points`` as for `roc_curve`."""
-        return self._curve(det_of, drop_intermediate, max_points)
+        return self._curve(curve_points.det, drop_intermediate, max_points)
 
     # Operating points
 
@@ -188,18 +199,18 @@ class Evaluation:
         As in NumPy and PyTorch, a Python number is first rounded to the precision of float scores.
         """
         with self._tally.backend:
-            return operating.point_at_threshold(self._tally, threshold)
+            return operating_points.point_at_threshold(self._tally, threshold)
 
     def at_fpr(self, limit: float) -> OperatingPoint:
         """The highest TPR with an FPR of at most ``limit``; among equals, the lowest FPR."""
         limit = read_rate("limit", limit)
-        point = self._choose(functools.partial(points.at_fpr, limit=limit))
+        point = self._choose(functools.partial(threshold_rules.at_fpr, limit=limit))
         return point._replace(fpr=limit) if point.fpr > limit else point  # by weights' rounding
 
     def at_tpr(self, floor: float) -> OperatingPoint:
         """The lowest FPR with a TPR of at least ``floor``; among equals, the highest TPR."""
         floor = read_rate("floor", floor)
-        point = self._choose(functools.partial(points.at_tpr, floor=floor))
+        point = self._choose(functools.partial(threshold_rules.at_tpr, floor=floor))
         return point._replace(tpr=floor) if point.tpr < floor else point
 
     def at_precision(self, floor: float) -> OperatingPoint:
@@ -209,7 +220,7 @@ class Evaluation:
         """
         floor = read_rate("floor", floor)
         point = self._choose(
-            functools.partial(points.at_precision, floor=floor), needs_negatives=False
+            functools.partial(threshold_rules.at_precision, floor=floor), needs_negatives=False
         )
         return point._replace(precision=floor) if point.precision < floor else point
 
@@ -217,13 +228,13 @@ class Evaluation:
         """The greatest TPR - FPR (Youden's J) or F1; among equals, the highest threshold."""
         check_choice("criterion", criterion, ("youden", "f1"))
         if criterion == "f1":
-            return self._choose(points.best_f1, needs_negatives=False)
-        return self._choose(points.best_youden)
+            return self._choose(threshold_rules.best_f1, needs_negatives=False)
+        return self._choose(threshold_rules.best_youden)
 
     def eer(self) -> EqualErrorRate:
         """The equal error rate, interpolated where FPR = FNR, and the nearest threshold."""
         with self._tally.backend:
-            return operating.equal_error_rate(self._tally)
+            return operating_points.equal_error_rate(self._tally)
 
     # Calibration
 
@@ -255,7 +266,8 @@ class Evaluation:
         progress: bool = False,
     ) -> Interval:
         """As `gpuauc.confidence_interval`, which also takes weighted rows and ``clusters``."""
-        plan = make_plan(metric, max_fpr, method, confidence_level, n_resamples, rng, progress)
+        keywords = metric, max_fpr, method, confidence_level, n_resamples, rng, progress
+        plan = make_plan(*keywords, is_weighted=False)
         if self._tally.is_weighted:
             raise ValueError(
                 "An interval for weighted rows needs each row's weight, which an Evaluation does "
@@ -276,9 +288,9 @@ class Evaluation:
                 n_distinct=len(tally.tp),
                 dtype=tally.format.name,
                 prevalence=self._prevalence(),
-                auc=self._area(areas.roc_auc),
-                average_precision=self._area(areas.average_precision),
-                tied_pairs=self._area(areas.tied_pair_fraction),
+                auc=self._area(ROC_AUC).value,
+                average_precision=self._area(AVERAGE_PRECISION).value,
+                tied_pairs=self._area(TIED_PAIR_FRACTION).value,
                 bins=calibration.bins(tally, 10) if 0 <= lowest <= highest <= 1 else None,
             )
         return diagnosis.findings(symptoms)
@@ -287,7 +299,7 @@ class Evaluation:
         """The headline numbers, for a logger. Each key starts with ``prefix``, such as "val/"."""
         numbers = {
             "roc_auc": self.roc_auc(),
-            "average_precision": self._area(areas.average_precision),
+            "average_precision": self._area(AVERAGE_PRECISION).value,
             "prevalence": self._prevalence(),
             "n_pos": self.n_pos,
             "n_neg": self.n_neg,
@@ -298,8 +310,8 @@ class Evaluation:
     def __repr__(self) -> str:
         return (
             f"Evaluation(n_pos={self.n_pos}, n_neg={self.n_neg}, n_ignored={self.n_ignored}, "
-            f"roc_auc={self._area(areas.roc_auc):.6g}, "
-            f"average_precision={self._area(areas.average_precision):.6g})"
+            f"roc_auc={self._area(ROC_AUC).value:.6g}, "
+            f"average_precision={self._area(AVERAGE_PRECISION).value:.6g})"
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -323,20 +335,23 @@ class Evaluation:
         tally = Tally.unsegmented(CPU, format, state.pop("tp"), state.pop("fp"), state.pop("keys"))
         Evaluation.__init__(self, tally, **state)
 
-    def _area(self, metric: areas.Metric) -> float:
+    def _area(self, metric: Metric) -> Area:
         if metric not in self._areas:
             with self._tally.backend:
-                self._areas[metric] = areas.area_of_tally(self._tally, metric).value
+                self._areas[metric] = metric.of_tally(self._tally)
         return self._areas[metric]
+
+    def _value(self, metric: Metric) -> float:
+        return metric.value(self._area(metric))
 
     def _prevalence(self) -> float:
         with self._tally.backend:
-            pos, neg = curves.totals(self._tally)
+            pos, neg = totals(self._tally)
         return pos / (pos + neg)
 
     def _curve(
         self,
-        trace: Callable[[Tally, bool], curves.Curve],
+        trace: Callable[[Tally, bool], curve_points.Curve],
         drop_intermediate: bool,
         max_points: int | None,
     ) -> tuple[Any, ...]:
@@ -350,7 +365,7 @@ class Evaluation:
         self, rule: Callable[[Tally], int], *, needs_negatives: bool = True
     ) -> OperatingPoint:
         with self._tally.backend:
-            return operating.chosen_point(self._tally, rule, needs_negatives=needs_negatives)
+            return operating_points.chosen_point(self._tally, rule, needs_negatives=needs_negatives)
 
     def _score_range(self) -> tuple[float, float]:
         return threshold_at(self._tally, len(self._tally.tp)), threshold_at(self._tally, 1)

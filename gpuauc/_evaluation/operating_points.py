@@ -7,10 +7,14 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpuauc._backends.types import Tally
-from gpuauc._inputs.options import read_number
-from gpuauc._metrics import operating_points as points
-from gpuauc._metrics.curve_points import totals
+from gpuauc._backends.types import (
+    Tally,
+)
+from gpuauc._evaluation import threshold_rules
+from gpuauc._inputs.options import (
+    read_number,
+)
+from gpuauc._ranking.tally import totals
 from gpuauc._ranking.thresholds import depth_at, rounded, threshold_at
 from gpuauc._warnings import warn
 
@@ -94,12 +98,12 @@ def equal_error_rate(tally: Tally) -> EqualErrorRate:
     if not all(totals(tally)):
         warn("Only one class is present in y_true. The equal error rate is NaN.")
         return EqualErrorRate(math.nan, math.nan)
-    rate, depth = points.equal_error(tally)
+    rate, depth = threshold_rules.equal_error(tally)
     return EqualErrorRate(rate, threshold_at(tally, depth))
 
 
 def _point(tally: Tally, depth: int, pos: float, neg: float) -> OperatingPoint:
-    tp, fp = points.counts_at(tally, depth)
+    tp, fp = threshold_rules.counts_at(tally, depth)
     return OperatingPoint(
         threshold_at(tally, depth),
         tp,
@@ -109,5 +113,5 @@ def _point(tally: Tally, depth: int, pos: float, neg: float) -> OperatingPoint:
         tpr=tp / (pos or math.nan),
         fpr=fp / (neg or math.nan),
         precision=tp / (tp + fp or math.nan),
-        f1=points.f1(tp, fp, pos) if pos or fp else math.nan,
+        f1=threshold_rules.f1(tp, fp, pos) if pos or fp else math.nan,
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuauc._backends.keys import Array
 from gpuauc._backends.types import Tally
-from gpuauc._metrics.curve_points import count_up_to, totals
+from gpuauc._ranking.tally import count_up_to, totals
 
 
 def thin(tally: Tally, size: int) -> Tally:

@@ -1,4 +1,4 @@
-"""Operating points of an unsegmented tally.
+"""The rules that choose an operating point of an unsegmented tally.
 
 A point is a ``depth``: the number of entries, from the top, that a threshold selects. Depth 0
 predicts nothing.
@@ -9,19 +9,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
-from gpuauc._backends.types import Standing, Tally
-from gpuauc._metrics.curve_points import count_up_to, totals
-from gpuauc._ranking.tally import Areas, mean_height
+from gpuauc._backends.types import Tally
+from gpuauc._metrics.tpr_at_fpr import ROUNDING, slack
+from gpuauc._ranking.tally import count_up_to, totals
 
 OfCounts = Callable[[Array, Array], Array]  # from tp and fp
-
-# Sums of weights are rounded, so rates this close count as equal. Otherwise ten weights of 0.1
-# would choose another point than ten weights of 1.
-_ROUNDING = 1e-13
 
 
 def counts_at(tally: Tally, depth: int) -> tuple[float, float]:
@@ -33,24 +27,19 @@ def counts_at(tally: Tally, depth: int) -> tuple[float, float]:
 
 def at_fpr(tally: Tally, limit: float) -> int:
     _, neg = totals(tally)
-    limit += _slack(tally, limit)
+    limit += slack(limit, is_weighted=tally.is_weighted)
     return _without_trailing_negatives(tally, _count_while(tally, lambda _, fp: fp / neg <= limit))
-
-
-def tpr_at_fpr(tally: Tally, *, limit: float, on_host: bool = False) -> Areas:
-    """The TPR of ``at_fpr``, for each segment."""
-    return mean_height(tally, _is_within_fpr, limit + _slack(tally, limit), on_host=on_host)
 
 
 def at_tpr(tally: Tally, floor: float) -> int:
     pos, _ = totals(tally)
-    floor -= _slack(tally, floor)
+    floor -= slack(floor, is_weighted=tally.is_weighted)
     depth = _count_while(tally, lambda tp, _: tp / pos < floor) + 1 if floor else 0
     return count_up_to(tally, tally.fp, counts_at(tally, depth)[1])
 
 
 def at_precision(tally: Tally, floor: float) -> int:
-    floor -= _slack(tally, floor)
+    floor -= slack(floor, is_weighted=tally.is_weighted)
 
     def deepest(span: slice) -> int:
         tp, fp = tally.tp[span], tally.fp[span]
@@ -65,13 +54,13 @@ def at_precision(tally: Tally, floor: float) -> int:
 def best_youden(tally: Tally) -> int:
     pos, neg = totals(tally)
     if not tally.is_weighted and pos * neg < 2**63:  # in integers, so that equal points tie
-        return _first_best(tally, lambda tp, fp: tp * neg - fp * pos, slack=0)
-    return _first_best(tally, lambda tp, fp: 1 + tp / pos - fp / neg, slack=_ROUNDING)
+        return _first_best(tally, lambda tp, fp: tp * neg - fp * pos, margin=0)
+    return _first_best(tally, lambda tp, fp: 1 + tp / pos - fp / neg, margin=ROUNDING)
 
 
 def best_f1(tally: Tally) -> int:
     pos, _ = totals(tally)
-    return _first_best(tally, lambda tp, fp: f1(tp, fp, pos), slack=_ROUNDING * tally.is_weighted)
+    return _first_best(tally, lambda tp, fp: f1(tp, fp, pos), margin=ROUNDING * tally.is_weighted)
 
 
 def f1(tp: Array, fp: Array, pos: float) -> Array:
@@ -92,23 +81,16 @@ def equal_error(tally: Tally) -> tuple[float, int]:
     return rate, depth if depth and short <= past else depth + 1
 
 
-def _slack(tally: Tally, rate: float) -> float:
-    """None at 0 and 1, where a user means every last row."""
-    return min(_ROUNDING * rate, (1 - rate) / 2) if tally.is_weighted else 0.0
-
-
-def _is_within_fpr(at: Standing, limit: float) -> Array:
-    fpr = at.fp / at.neg_total
-    return np.where(fpr <= limit, 1.0, 0 * fpr)  # NaN if no negatives
-
-
 def _without_trailing_negatives(tally: Tally, depth: int) -> int:
     tp, _ = counts_at(tally, depth)
     return count_up_to(tally, tally.tp, tp, inclusive=False) + 1 if tp else 0
 
 
 def _count_while(tally: Tally, holds: OfCounts) -> int:
-    """The entries for which ``holds``, all at the top. Two looks, as each one waits for a GPU."""
+    """The number of entries for which ``holds``, which must all be at the top.
+
+    It searches in two steps, coarse and fine: each step of a bisection would wait for a GPU.
+    """
 
     def count(span: slice) -> int:
         return int(tally.backend.xp.count_nonzero(holds(tally.tp[span], tally.fp[span])))
@@ -118,15 +100,15 @@ def _count_while(tally: Tally, holds: OfCounts) -> int:
     return start + count(slice(start, start + stride))
 
 
-def _first_best(tally: Tally, merit: OfCounts, *, slack: float) -> int:
-    """The least depth with the greatest merit, to a relative ``slack``."""
+def _first_best(tally: Tally, merit: OfCounts, *, margin: float) -> int:
+    """The least depth with the greatest merit, to a relative ``margin``."""
     blocks = spans(len(tally.tp), tally.backend.block_size)
 
     def merits(span: slice) -> Array:
         return merit(tally.tp[span], tally.fp[span])
 
     peaks = tally.backend.map(lambda span: merits(span).max().item(), blocks)
-    enough = max(peaks) * (1 - slack) if slack else max(peaks)
+    enough = max(peaks) * (1 - margin) if margin else max(peaks)
     if merit(0, 0) >= enough:
         return 0
     span = next(span for span, peak in zip(blocks, peaks, strict=True) if peak >= enough)

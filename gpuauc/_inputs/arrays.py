@@ -80,12 +80,12 @@ class Argument:
         return _with_plain_bools(backend.asarray(data)) if on_host else data
 
 
-def read_argument(name: str, value: Any, *, to_host: bool) -> Argument:
-    """Host data becomes NumPy's, in native byte order; GPU data too if ``to_host``."""
+def read_argument(name: str, value: Any) -> Argument:
+    """Host data becomes NumPy's, in native byte order. GPU data stays where it is."""
     if type(value) is np.ndarray and value.dtype in FORMAT_OF_DTYPE and value.ndim:
         return Argument(name, value)
-    if not to_host and belongs_to(value, "torch", "Tensor") and value.is_cuda and value.ndim:
-        return Argument(name, *unwrap(value, to_host=False))
+    if belongs_to(value, "torch", "Tensor") and value.is_cuda and value.ndim:
+        return Argument(name, *unwrap(value))
     visible = None
     if belongs_to(value, "numpy.ma", "MaskedArray"):
         value, visible = value.data, ~value.mask if value.mask.any() else None
@@ -93,9 +93,7 @@ def read_argument(name: str, value: Any, *, to_host: bool) -> Argument:
         value = value.toarray()
     try:
         categories: Categories | None = encode_column(value)
-        data, is_bfloat16 = (
-            (categories.codes, False) if categories else unwrap(value, to_host=to_host)
-        )
+        data, is_bfloat16 = (categories.codes, False) if categories else unwrap(value)
         if not data.ndim:
             raise TypeError(f"it is a single {type(value).__name__}")
         if isinstance(data, np.ndarray) and data.dtype.kind in "OSUT":
@@ -119,4 +117,4 @@ def _with_plain_bools(data: Array) -> Array:
         return data
     bytes_ = data.view(np.uint8)
     is_plain = isinstance(data, np.ndarray) and np.maximum.reduce(bytes_, None, initial=0) <= 1
-    return data if is_plain else bytes_ != 0  # a GPU is quicker to compare than to be waited for
+    return data if is_plain else bytes_ != 0  # on a GPU, looking first would mean a wait

@@ -1,185 +1,150 @@
-"""Check multi-class input, and match each label to its score column."""
+"""Match multi-class labels to their score columns, for functions and streams alike."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from gpuauc._backends.cpu import CPU
 from gpuauc._backends.keys import Array
-from gpuauc._backends.types import DROPPED, SUSPECT, SuspectRowsError
-from gpuauc._inputs.arrays import read_argument
+from gpuauc._backends.types import DROPPED, NEGATIVE, POSITIVE
+from gpuauc._inputs import errors
 from gpuauc._inputs.batch import Batch
-from gpuauc._inputs.errors import (
-    are_classes,
-    find_fault,
-    is_whole,
-    listing,
-    located,
-    no_rows_error,
-)
-from gpuauc._inputs.groups import number_keys
+from gpuauc._inputs.errors import are_classes, find_fault, listing, located, no_rows_error
 from gpuauc._inputs.labels import distinct_labels
 from gpuauc._ranking.columns import Matrix
 from gpuauc._ranking.softmax import Softmax
 
-Result = TypeVar("Result")
-
 SUM_TOLERANCE = 2**-7  # twice what rounding probabilities to bfloat16 can move their sum
-MAX_PAIRWISE_CLASSES = 10_000  # the class-by-class table then takes 800 MB
 
 
-def with_classes(
-    batch: Batch,
-    compute: Callable[[Matrix], Result],
-    labels: Any,
-    *,
-    softmax: bool,
-    sums_to_one: bool,
-) -> Result:
-    """``compute(matrix)`` for an aligned multi-class batch."""
-    if not batch.scores.size:
-        raise no_rows_error(batch)
-    backend = batch.backend
-    # First, so that a GPU adds up while the labels are read.
-    sums, is_any_off = (
-        backend.row_sums(batch.scores, batch.format, SUM_TOLERANCE)
-        if sums_to_one
-        else (None, False)
-    )
-    try:
-        classes = _columns_of_rows(batch, labels)
-        matrix = Matrix(backend, batch.format, batch.scores, classes, weights=batch.weights)
-        if is_any_off:
-            _check_probabilities(matrix, sums, batch.score_name)
-        if softmax:
-            matrix.softmax = Softmax.of(backend, batch.scores, batch.format)
-        return compute(matrix)
-    except SuspectRowsError:
-        no_softmax = ValueError(
-            f"{batch.score_name} has a row with no softmax: all its logits are -inf, or several "
-            "are +inf. Drop it with mask=, or rank the columns as given with softmax=False."
-        )
-        raise find_fault(batch, no_softmax if softmax else None) from None
+class ClassColumns:
+    """Finds the column of each row's label, without waiting for a GPU."""
+
+    def __init__(self, classes: Sequence[Any]) -> None:
+        self.classes = classes
+        self._column_of = {label: column for column, label in enumerate(classes)}
+        first = classes[0] if classes and isinstance(classes[0], int) else 0
+        is_range = abs(first) < 1 << 31 and [*classes] == [*range(first, first + len(classes))]
+        self._first = first if is_range else None  # if the classes count up from it
+        self._tables: dict[object, tuple[Array, Array]] = {}
+
+    def assign(self, batch: Batch) -> tuple[Array, Array]:
+        """Each row's column and its role. A kept row whose label is no class is ``NEGATIVE``."""
+        labels = batch.labels
+        if batch.names is not None:
+            by_code = [self._column_of.get(name, -1) for name in batch.names.tolist()]
+            columns = batch.backend.asarray(np.array([*by_code, -1]))[labels]  # missing is last
+            is_class = columns >= 0
+        elif self._first is not None:
+            columns, is_whole = as_integers(labels)
+            columns = columns - self._first if self._first else columns
+            is_class = is_whole & (columns >= 0) & (columns < len(self.classes))
+        else:
+            known, known_columns = self._table_for(batch)
+            at = batch.backend.xp.searchsorted(known[:-1], labels.astype(known.dtype, copy=False))
+            columns = known_columns[at]
+            is_class = (known[at] == labels) & (columns >= 0)
+        return columns, batch.roles_given(is_class)
+
+    def stray_error(self, batch: Batch, roles: Array) -> ValueError | None:
+        if not (is_stray := batch.as_given(roles) == NEGATIVE).any():
+            return None
+        given = batch.as_given(batch.labels)
+        given = given if batch.names is None else np.r_[batch.names, [None]][given]
+        return ValueError(self.stray_message(located(is_stray, given)))
+
+    def stray_message(self, where: str) -> str:
+        known = f"0 to {len(self.classes) - 1}" if self._first == 0 else listing(self.classes)
+        return errors.STRAY_CLASS.format(classes=known, where=where)
+
+    def _table_for(self, batch: Batch) -> tuple[Array, Array]:
+        """The classes that the labels' dtype can hold, sorted, and their columns. Never empty."""
+        key = batch.backend, (dtype := np.promote_types(batch.labels.dtype, np.uint8))
+        if key not in self._tables:
+            codes = zip(map(batch.label_code, self.classes), self._column_of.values(), strict=True)
+            pairs = sorted(pair for pair in codes if pair[0] is not None) or [(0, -1)]
+            known, columns = zip(*pairs, strict=True)
+            upload = batch.backend.asarray
+            self._tables[key] = upload(np.array(known, dtype)), upload(np.array(columns))
+        return self._tables[key]
 
 
-def rows_not_summing_to_one(sums: Array) -> Array:
-    return ~(abs(sums - 1) <= SUM_TOLERANCE)
+def multiclass_matrix(batch: Batch, *, probabilities: bool) -> Matrix:
+    """An aligned batch, ready to be ranked. NaN scores are left for the ranking to find."""
+    backend, softmax = batch.backend, batch.options.softmax
+    sums, is_any_off = None, False
+    if probabilities and softmax is None:  # first, so that a GPU adds while the labels are read
+        sums, is_any_off = backend.row_sums(batch.scores, batch.format, SUM_TOLERANCE)
+    classes = _columns_of_rows(batch)
+    if is_any_off and (is_off := misses_one(sums) & (classes >= 0)).any():
+        raise not_probabilities_error(batch, is_off, sums)
+    matrix = Matrix(backend, batch.format, batch.scores, classes, weights=batch.weights)
+    if softmax:
+        matrix.softmax = Softmax.of(backend, batch.scores, batch.format)
+    return matrix
 
 
-def _check_probabilities(matrix: Matrix, sums: Array, score_name: str) -> None:
-    backend = matrix.backend
-    assert matrix.classes is not None
-    if not (is_bad := backend.to_host(rows_not_summing_to_one(sums) & (matrix.classes >= 0))).any():
-        return
-    first_row = backend.widen(matrix.scores[int(is_bad.argmax())], matrix.format)
-    if backend.xp.isnan(first_row).any():
-        raise SuspectRowsError
-    raise ValueError(
-        f"{score_name} must be probabilities, but does not sum to 1 in "
-        f"{located(is_bad, backend.to_host(sums))}. For logits pass softmax=True; to rank the "
-        "columns as given, softmax=False."
-    )
+def misses_one(sums: Array) -> Array:
+    return ~(abs(sums - 1) <= SUM_TOLERANCE)  # true for NaN
 
 
-def check_pairwise_size(n_classes: int) -> None:
-    if n_classes > MAX_PAIRWISE_CLASSES:
-        raise ValueError(
-            f'multi_class="ovo" takes at most {MAX_PAIRWISE_CLASSES:,} classes, not '
-            f'{n_classes:,}: its table grows with their square. Use multi_class="ovr".'
-        )
+def not_probabilities_error(batch: Batch, is_off: Array, sums: Array) -> ValueError:
+    where = located(batch.as_given(is_off), batch.as_given(sums))
+    message = errors.NOT_PROBABILITIES.format(scores=batch.score_name, where=where)
+    return find_fault(batch, ValueError(message))
 
 
-def _columns_of_rows(batch: Batch, labels: Any) -> Array:
+def as_integers(labels: Array) -> tuple[Array, Array]:
+    """The labels as int64, and where that is their value."""
+    with np.errstate(invalid="ignore"):
+        integers = labels.astype(np.int64, copy=False)
+    return integers, integers == labels
+
+
+def _columns_of_rows(batch: Batch) -> Array:
     """Each row's score column as int32, and -1 for a dropped row."""
-    xp, keys = batch.backend.xp, batch.labels
-    ignored = batch.label_code(batch.ignore_index)
-    if batch.keep is None and ignored is None and batch.weights is None:
-        return _columns_of_keys(batch, keys, labels)
-    roles = batch.roles_given(xp.ones(len(keys), bool))
-    if (roles == SUSPECT).any():
-        raise SuspectRowsError
-    kept = roles != DROPPED
-    if not kept.any():
+    backend, options, n_columns = batch.backend, batch.options, batch.scores.shape[1]
+    may_drop = any(x is not None for x in (batch.keep, batch.weights, options.ignore_index))
+    is_plain = batch.names is None and batch.labels.dtype.kind in "iu" and not may_drop
+    may_be_columns = is_plain and options.labels in (None, tuple(range(n_columns)))
+    if may_be_columns and (columns := backend.find_classes(batch.labels, n_columns)) is not None:
+        return columns
+    if options.labels and len(options.labels) != n_columns:
+        raise ValueError(
+            f"labels lists {len(options.labels)} classes but {batch.score_name} has {n_columns} "
+            "columns. List one class per column."
+        )
+    lookup = ClassColumns(options.labels or _sorted_classes(batch))
+    columns, roles = lookup.assign(batch)
+    if ((roles != POSITIVE) & (roles != DROPPED)).any():
+        raise find_fault(batch, lookup.stray_error(batch, roles))
+    columns = columns.astype(np.int32)
+    return backend.xp.where(roles == POSITIVE, columns, np.int32(-1)) if may_drop else columns
+
+
+def _sorted_classes(batch: Batch) -> list[Any]:
+    """The classes of the columns, when the labels alone name them all."""
+    codes, n_columns = distinct_labels(batch), batch.scores.shape[1]
+    if not are_classes(batch, codes):
+        raise find_fault(batch)
+    if not codes:
         raise no_rows_error(batch)
-    keys = xp.where(kept, keys, keys[int(kept.argmax())])
-    return xp.where(kept, _columns_of_keys(batch, keys, labels), np.int32(-1))
-
-
-def _columns_of_keys(batch: Batch, keys: Array, labels: Any) -> Array:
-    backend, xp, width = batch.backend, batch.backend.xp, batch.scores.shape[1]
-    if labels is None and batch.names is None and keys.dtype.kind in "iu":
-        if (classes := backend.find_classes(keys, width)) is not None:
-            return classes
-    elif keys.dtype.kind == "f":
-        if not is_whole(keys).all():
-            raise SuspectRowsError
-        keys = keys.astype(np.int64)
-
-    numbering = number_keys(backend, keys, dense=True)
-    is_used = xp.zeros(numbering.count, bool)
-    is_used[numbering.numbers] = True
-    used = xp.flatnonzero(is_used)
-    codes = backend.to_host(numbering.keys_of(backend, used))
-    if not are_classes(batch, codes.tolist()):
-        raise SuspectRowsError
-    if labels is None:
-        columns = _columns_by_order(batch, codes)
-    else:
-        columns = _columns_by_list(batch, batch.labels_of(codes), labels)
-
-    classes = numbering.numbers.astype(np.int32)
-    if len(used) < numbering.count or columns[-1] != len(used) - 1:
-        column_of_number = xp.zeros(numbering.count, np.int32)
-        column_of_number[used] = backend.asarray(columns)
-        classes = column_of_number[classes]
-    return classes
-
-
-def _columns_by_order(batch: Batch, codes: Array) -> Array:
-    """The columns of the kept rows' classes, when the labels alone name all classes."""
-    width, every = batch.scores.shape[1], codes
-    if len(codes) < width and batch.weights is not None:
+    if len(codes) < n_columns and batch.weights is not None:
         # As in scikit-learn, a class whose rows all have zero weight still owns a column.
         shown = distinct_labels(replace(batch, weights=None))
-        every = np.array([code for code in shown if are_classes(batch, [code])], codes.dtype)
-    if len(every) == width:
-        return every.searchsorted(codes).astype(np.int32)
+        codes = [code for code in shown if are_classes(batch, [code])]
+    if len(codes) == n_columns:
+        return batch.labels_of(codes)
     fix = (
         "If a class is absent, list all classes in labels=."
-        if len(every) < width
+        if len(codes) < n_columns
         else "Pass one column per class, or drop stray labels with ignore_index= or mask=."
     )
-    raise ValueError(
-        f"y_true holds {len(every)} classes ({listing(batch.labels_of(every))}) but "
-        f"{batch.score_name} has {width} columns. {fix}"
+    message = (
+        f"y_true holds {len(codes)} classes ({listing(batch.labels_of(codes))}) but "
+        f"{batch.score_name} has {n_columns} columns. {fix}"
     )
-
-
-def _columns_by_list(batch: Batch, found: list[Any], labels: Any) -> Array:
-    width, name = batch.scores.shape[1], batch.score_name
-    codes, names = read_argument("labels", labels, to_host=True).as_keys(CPU)
-    classes = (codes if names is None else names[codes]).reshape(-1).tolist()
-    if len(classes) != width:
-        raise ValueError(
-            f"labels lists {len(classes)} classes but {name} has {width} columns. "
-            "List one class per column."
-        )
-    if (
-        not (np.diff(codes.reshape(-1).argsort(kind="stable")) == 1).all()
-        or len({*classes}) < width
-    ):
-        raise ValueError(
-            f"labels must be unique and ordered, but is {listing(classes)}. "
-            f"Sort it, and the columns of {name} with it."
-        )
-    column_of = {label: column for column, label in enumerate(classes)}
-    if strays := [label for label in found if label not in column_of]:
-        raise ValueError(
-            f"y_true holds {len(strays)} of its classes outside labels: {listing(strays)}. "
-            "Add them, or drop their rows with ignore_index= or mask=."
-        )
-    return np.array([column_of[label] for label in found], np.int32)
+    raise find_fault(batch, ValueError(message))

@@ -1,60 +1,27 @@
-"""Number the groups, clusters or classes that rows belong to."""
+"""Read the groups or clusters that rows belong to."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gpuauc._backends.keys import FORMAT_OF_DTYPE, Array
-from gpuauc._backends.protocol import Backend
-from gpuauc._backends.types import Rows
+from gpuauc._backends.keys import Array
 from gpuauc._inputs.arrays import read_argument
 from gpuauc._inputs.batch import Batch
-from gpuauc._inputs.errors import is_whole, located
+from gpuauc._inputs.errors import is_whole, located, no_rows_error
+from gpuauc._inputs.numbering import Numbering, number_keys
 from gpuauc._inputs.shapes import mismatch
 from gpuauc._inputs.strings import MISSING
 
-MAX_SEGMENTS = 1 << 31
-
-
-@dataclass(slots=True)
-class Numbering:
-    """Each row's number in [0, count), in the order of the keys. Some numbers may be unused."""
-
-    numbers: Array
-    count: int
-    lowest: Any  # number 0's key, if the keys are consecutive
-    table: Array | None = None  # otherwise each number's key
-    names: Array | None = None  # what the keys stand for, if they are codes
-
-    def keys_of(self, backend: Backend, numbers: Array) -> Array:
-        """The users' keys: an array of the backend's, or NumPy's for strings."""
-        keys = numbers.astype(self.lowest.dtype) + self.lowest
-        keys = keys if self.table is None else self.table[numbers]
-        return keys if self.names is None else self.names[backend.to_host(keys)]
-
-
-def number_keys(backend: Backend, keys: Array, *, dense: bool) -> Numbering:
-    """Number integer keys. With ``dense``, an array of ``count`` items is affordable."""
-    xp = backend.xp
-    if keys.itemsize < 4:
-        keys = keys.astype(np.int32)
-    low, high = backend.to_host(xp.stack([keys.min(), keys.max()]))
-    count = int(high) - int(low) + 1
-    if count <= (min(2 * len(keys) + (1 << 16), MAX_SEGMENTS - 1) if dense else MAX_SEGMENTS - 1):
-        return Numbering(keys - low if low else keys, count, low)
-    format = FORMAT_OF_DTYPE[keys.dtype]  # sparse keys: rank them as if they were scores
-    rows = Rows(backend, format, ~keys, xp.zeros(len(keys), np.uint8))
-    tally = backend.tally(rows, keys=True, locate=True)
-    return Numbering(tally.entry_of_row, len(tally.tp), low, ~format.decode(tally.keys))
-
 
 def read_groups(batch: Batch, groups: Any, name: str, *, dense: bool) -> Numbering:
-    """Number the ``groups`` of a flattened, non-empty batch, to whose labels they broadcast."""
+    """Number the ``groups`` of a flattened batch, to whose labels they broadcast."""
+    if not len(batch.labels):
+        raise no_rows_error(batch)
     backend, xp = batch.backend, batch.backend.xp
-    argument = read_argument(name, groups, to_host=xp is np)
+    argument = read_argument(name, groups)
     keys, names = argument.as_keys(backend)
 
     def per_label(array: Array) -> Array:

@@ -1,146 +1,98 @@
-"""Decide which label is positive, and run a computation on checked binary rows.
+"""The one rule for binary labels, which functions, streams and ranks all follow.
 
-The checks ride on the computation: it starts as if the labels were 0 and 1, and only if the
-backend objects are they looked at.
+There are at most two labels. Unless they are 0 and 1, or -1 and 1, ``pos_label`` says which is
+positive: a class is never guessed.
 """
 
 from __future__ import annotations
 
-import enum
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from gpuauc._backends.keys import Array
-from gpuauc._backends.types import Rows, SuspectRowsError, Tally
-from gpuauc._inputs.batch import Batch, read_label
-from gpuauc._inputs.errors import are_classes, find_fault, listing, no_rows_error
-from gpuauc._ranking.tally import rank
-
-Result = TypeVar("Result")
+from gpuauc._inputs.batch import Batch, Task
+from gpuauc._inputs.errors import PADDING, PADDING_LABEL, are_classes, find_fault, listing
+from gpuauc._inputs.numbering import number_keys
 
 
-class LabelRule(enum.Enum):
-    """Where the entry points differ on labels."""
-
-    STRICT = enum.auto()  # two labels; unless they are 0 or -1 and 1, ``pos_label`` names one
-    GREATER = enum.auto()  # two labels; without ``pos_label``, the greater is positive
-    AGAINST_REST = enum.auto()  # as STRICT, but with ``pos_label`` any other label is negative
-
-
-def with_roles(
-    batch: Batch, compute: Callable[[Array], Result], pos_label: Any, rule: LabelRule
-) -> Result:
-    """``compute(roles)`` for aligned labels. Raises ``ValueError`` for a bad value in any array."""
-    if not batch.scores.size:
-        raise no_rows_error(batch)
-    if pos_label is not None:
-        pos_label = read_label("pos_label", pos_label)
-    if batch.names is None and pos_label in (None, 0, 1):
-        try:
-            return compute(batch.roles(0, 1) if pos_label == 0 else batch.roles(1, 0))
-        except SuspectRowsError:
-            pass
-    try:
-        return compute(_roles_after_a_look(batch, pos_label, rule))
-    except SuspectRowsError:
-        raise find_fault(batch) from None
-
-
-def with_rows(
-    batch: Batch,
-    compute: Callable[[Rows], Result],
-    pos_label: Any = None,
-    rule: LabelRule = LabelRule.STRICT,
-) -> Result:
-    """``compute(rows)`` for a flattened batch."""
-
-    def compute_rows(roles: Array) -> Result:
-        rows = Rows(batch.backend, batch.format, batch.scores, roles, batch.weights)
-        del roles  # so that a backend can free them
-        return compute(rows)
-
-    return with_roles(batch, compute_rows, pos_label, rule)
-
-
-def binary_tally(batch: Batch, pos_label: Any, rule: LabelRule) -> Tally:
-    """The tally, with keys and never empty, of a flattened batch."""
-    tally = with_rows(batch, lambda rows: rank(rows, keys=True), pos_label, rule)
-    if not len(tally.tp):
-        raise no_rows_error(batch)
-    return tally
-
-
-def _roles_after_a_look(batch: Batch, pos_label: Any, rule: LabelRule) -> Array:
-    codes = distinct_labels(batch)
-    if not are_classes(batch, codes):
-        raise SuspectRowsError
-    found = codes if batch.names is None else batch.names[codes].tolist()
-    takes_any = rule is LabelRule.AGAINST_REST and pos_label is not None
-    if len(found) > 2 and not takes_any:
-        raise find_fault(batch, _too_many_labels(batch, rule))
-
-    if pos_label is None and rule is LabelRule.GREATER and found:
-        pos_label = found[-1]
-    elif pos_label is None:
-        if not ({*found} <= {0, 1} or {*found} <= {-1, 1}):
-            raise _unclear_positive(batch, found)
-        pos_label = 1
-    elif len(found) == 2 and pos_label not in found and not takes_any:
-        if batch.labels.ndim == 2:
-            raise _unclear_positive(batch, found)
+def negative_among(labels: Iterable[Any], pos_label: Any, task: Task, detail: str = "") -> Any:
+    """The one label that is not positive, or None if there is none yet."""
+    found = [label for label in dict.fromkeys(labels) if label is not None]
+    others = [label for label in found if label != (1 if pos_label is None else pos_label)]
+    if PADDING_LABEL in others:
+        raise ValueError(PADDING.format(where="some rows"))
+    if len(found) > 2:
         raise ValueError(
-            f"pos_label={pos_label!r} is not a valid label: y_true holds {listing(found)}. "
-            "Pass one of those."
+            f"y_true must have at most two labels, but holds {len(found)}: {listing(found)}"
+            f"{detail}. Fix stray labels, or drop them with ignore_index= or mask=. For "
+            "multi-class input, pass one score column per class."
         )
+    # A GPU reports only the labels that are not positive, so of two, one may be a stray.
+    stray = " If one is a stray, drop it with ignore_index= or mask=." if len(others) > 1 else ""
+    if (pos_label is None or task == "multilabel") and others not in ([], [0], [-1]):
+        fix = "Name it with pos_label=, or use" if task == "binary" else "An indicator matrix has"
+        raise ValueError(
+            f"y_true holds {listing(found)}, so the positive class is unclear. "
+            f"{fix} two labels in {{0, 1}} or {{-1, 1}}.{stray}"
+        )
+    if len(others) > 1:
+        raise ValueError(
+            f"pos_label={pos_label!r} is not a valid label: y_true holds {listing(found)}, and may "
+            f"have only two labels. Pass one of those.{stray}"
+        )
+    return others[0] if others else None
 
-    positive = batch.label_code(pos_label)
-    negatives = [code for code in codes if code != positive]
+
+def find_negatives(batch: Batch, earlier: Any = None, *, against_rest: bool = False) -> list[Any]:
+    """Look at a batch's labels, beside the negative one of ``earlier`` batches."""
+    codes, pos_label = distinct_labels(batch), batch.options.pos_label
+    if not are_classes(batch, codes):
+        raise find_fault(batch)
+    found = batch.labels_of(codes)
+    if against_rest and pos_label is not None:
+        return [label for label in found if label != pos_label]
+    detail = _rarest(batch) if len(found) > 2 else ""
+    try:
+        return [negative_among([earlier, *found], pos_label, batch.task, detail)]
+    except ValueError as error:
+        raise find_fault(batch, error) from None  # a fault such as swapped arguments explains more
+
+
+def binary_roles(batch: Batch, negatives: list[Any]) -> Array:
+    positive = batch.label_code(batch.options.positive)
     if len(negatives) <= 1:
-        return batch.roles(positive, negatives[0] if negatives else None)
-    labels = batch.labels
-    none = positive is None
-    return batch.roles_given(
-        batch.backend.xp.zeros(len(labels), bool) if none else labels == positive
-    )
+        return batch.roles(positive, batch.label_code(negatives[0] if negatives else None))
+    if positive is None:
+        return batch.roles_given(batch.backend.xp.zeros(len(batch.labels), bool))
+    return batch.roles_given(batch.labels == positive)
 
 
 def distinct_labels(batch: Batch) -> list[Any]:
-    """The kept rows' sorted label codes. Two are found in two passes; only more take a sort."""
-    labels, kept = batch.labels.reshape(-1), batch.kept().reshape(-1)
+    """The kept rows' sorted label codes."""
+    backend, labels, kept = batch.backend, batch.labels.reshape(-1), batch.kept().reshape(-1)
     unseen = kept
     codes: list[Any] = []
-    for _ in range(3):
+    for _ in range(0 if batch.task == "multiclass" else 3):  # two labels take only two passes
         index = int(unseen.argmax())
         if not unseen[index]:
             return sorted(codes)
         codes.append(labels[index].item())
         unseen = unseen & (labels != codes[-1])
-    return list(batch.backend.to_host(batch.backend.xp.unique(labels[kept])).tolist())
+    if not kept.all():
+        labels = labels[kept]
+    if labels.dtype.kind == "f" or not len(labels):
+        return list(backend.xp.unique(labels).tolist())
+    numbering = number_keys(backend, labels, dense=True)
+    is_used = backend.xp.zeros(numbering.count, bool)
+    is_used[numbering.numbers] = True
+    return list(numbering.keys_of(backend, backend.xp.flatnonzero(is_used)).tolist())
 
 
-def _unclear_positive(batch: Batch, found: list[Any]) -> ValueError:
-    fix = "Name it with pos_label=, or use" if batch.labels.ndim == 1 else "An indicator matrix has"
-    return ValueError(
-        f"y_true holds {listing(found)}, so the positive class is unclear. "
-        f"{fix} labels in {{0, 1}} or {{-1, 1}}."
-    )
-
-
-def _too_many_labels(batch: Batch, rule: LabelRule) -> ValueError:
+def _rarest(batch: Batch) -> str:
+    """A stray label is usually the rarest."""
     to_host = batch.backend.to_host
     codes, counts = np.unique(to_host(batch.labels)[to_host(batch.kept())], return_counts=True)
-    found = batch.labels_of(codes)
-    rarest = counts.argmin()
-    fix = {
-        LabelRule.STRICT: "Fix the stray labels, or drop them with ignore_index= or mask=.",
-        LabelRule.GREATER: "Drop stray labels with ignore_index= or mask=; for multi-class input, "
-        "pass one score column per class.",
-        LabelRule.AGAINST_REST: "Drop stray labels with ignore_index= or mask=, or rank one class "
-        "against the rest with pos_label=.",
-    }[rule]
-    return ValueError(
-        f"y_true must be binary, but holds {len(found)} labels: {listing(found)} (the rarest, "
-        f"{found[rarest]!r}, in {counts[rarest]} of {counts.sum()} rows). {fix}"
-    )
+    (label,) = batch.labels_of([codes[counts.argmin()].item()])
+    return f" (the rarest, {label!r}, in {counts.min()} of {counts.sum()} rows)"

@@ -34,10 +34,10 @@ def origin_of(value: Any) -> Origin:
     return HOST
 
 
-def unwrap(value: Any, *, to_host: bool) -> tuple[Array, bool]:
+def unwrap(value: Any) -> tuple[Array, bool]:
     """An array with bfloat16 viewed as 16-bit integers, and whether it was bfloat16.
 
-    The array is NumPy's, unless it lies on a GPU and ``to_host`` is False.
+    The array is NumPy's, unless it lies on a GPU.
     """
     if belongs_to(value, "torch", "Tensor"):
         torch = sys.modules["torch"]
@@ -46,11 +46,11 @@ def unwrap(value: Any, *, to_host: bool) -> tuple[Array, bool]:
             value = value.to(torch.bfloat16)  # exact for every float8
         is_bfloat16 = value.dtype is torch.bfloat16
         value = value.view(torch.int16) if is_bfloat16 else value
-        return (value if value.is_cuda and not to_host else value.numpy(force=True)), is_bfloat16
+        return (value if value.is_cuda else value.numpy(force=True)), is_bfloat16
     if isinstance(value, list | tuple):
         value = _read_sequence(value)
-    elif to_host or origin_of(value).gpu is None:
-        value = value.get() if belongs_to(value, "cupy", "ndarray") else np.asarray(value)
+    elif origin_of(value).gpu is None:
+        value = np.asarray(value)
         first = value.item(0) if value.dtype == object and value.size else None
         if isinstance(first, int | float | list | np.ndarray):  # a column may hold a matrix's rows
             value = _read_sequence(value.tolist())

@@ -9,9 +9,11 @@ import numpy as np
 
 from gpuauc._backends.keys import Array
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.types import Tally
+from gpuauc._backends.types import (
+    Tally,
+)
 from gpuauc._intervals.sample import Sample
-from gpuauc._ranking.tally import Metric, average_precision
+from gpuauc._metrics.metric import Metric
 
 _BATCHES_PER_REPORT = 32  # enough to keep every thread busy between two reports of progress
 
@@ -49,10 +51,10 @@ def resampler_of_counts(tally: Tally, metric: Metric) -> Resampler:
     """For independent, unweighted rows: redraw each class's running counts."""
     backend = tally.backend
     tp, fp = _condensed(backend, tally.tp, tally.fp, metric)
-    redraw_tp, redraw_fp = backend.resampler(tp), backend.resampler(fp)
+    resample_tp, resample_fp = backend.resampler(tp), backend.resampler(fp)
 
     def draw(count: int, rng: np.random.Generator) -> Array:
-        return _score(metric, tally, redraw_tp(count, rng), redraw_fp(count, rng))
+        return _score(metric, tally, resample_tp(count, rng), resample_fp(count, rng))
 
     return Resampler(backend, len(tp), draw)
 
@@ -66,7 +68,7 @@ def resampler_of_sample(sample: Sample, metric: Metric) -> Resampler:
     models = [_rank_classes(sample, entries, members, metric) for entries in sample.entries]
 
     def draw(count: int, rng: np.random.Generator) -> Array:
-        copies = [xp.diff(redraw(count, rng), axis=1) for redraw in resamplers]
+        copies = [xp.diff(resample(count, rng), axis=1) for resample in resamplers]
         values = [
             _score(metric, sample.tallies[0], pos.sums(copies[0]), neg.sums(copies[-1]))
             for pos, neg in models
@@ -132,9 +134,7 @@ def _condensed(backend: Backend, tp: Array, fp: Array, metric: Metric) -> tuple[
     """Merge the neighbouring entries that no resample's metric could tell apart."""
     xp = backend.xp
     has_pos, has_neg = (xp.concatenate([sums[:1] > 0, sums[1:] > sums[:-1]]) for sums in (tp, fp))
-    is_kept = has_pos.copy()  # precision is read only where there are positives
-    if metric is not average_precision:  # a ROC curve runs straight through rows of one class
-        is_kept[:-1] = (has_pos[:-1] | has_pos[1:]) & (has_neg[:-1] | has_neg[1:])
+    is_kept = metric.distinct_entries(has_pos, has_neg)
     is_kept[-1:] = True
     kept = xp.flatnonzero(is_kept)
     return tp[kept], fp[kept]
@@ -145,4 +145,4 @@ def _score(metric: Metric, like: Tally, tp: Array, fp: Array) -> Array:
     backend, (count, width) = like.backend, tp.shape
     starts, segments = backend.xp.arange(0, (count + 1) * width, width), backend.xp.arange(count)
     resamples = Tally(backend, like.format, tp.reshape(-1), fp.reshape(-1), starts, segments)
-    return metric(resamples, on_host=True).values
+    return metric.of_segments(resamples, on_host=True).values

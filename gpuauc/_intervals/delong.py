@@ -14,18 +14,24 @@ import numpy as np
 
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
-from gpuauc._backends.types import Standing, Tally
+from gpuauc._backends.types import (
+    Standing,
+    Tally,
+)
 from gpuauc._intervals.sample import Sample
-from gpuauc._metrics.curve_points import totals
-from gpuauc._ranking.tally import mean_height, share_of_negatives_below
+from gpuauc._metrics.metric import Metric
+from gpuauc._metrics.roc_auc import (
+    share_of_negatives_below,
+)
+from gpuauc._ranking.tally import totals
 
 
 def variance_of_counts(tally: Tally, auc: float) -> float:
     """For independent, unweighted rows, the tally is enough."""
     variance = 0.0
     for side, mean in (tally, auc), (replace(tally, tp=tally.fp, fp=tally.tp), 1 - auc):
-        spread, rows, _ = mean_height(side, _squared_deviation, mean, on_host=True)
-        variance += (spread / (rows - 1)).item()
+        spread, rows, _ = Metric("Spread", _squared_deviation, (mean,)).of_tally(side)
+        variance += spread / (rows - 1)
     return variance
 
 
@@ -97,7 +103,7 @@ def _placements(tally: Tally) -> Array:
 
 
 def _sum_by_bin(sample: Sample, values: Array, bins: Array) -> Array:
-    """In fixed point: a GPU adds in any order, which only integers do not show."""
+    """GPU atomics add in any order. Integer sums do not depend on order, so use fixed point."""
     xp = sample.backend.xp
     unit = max(float(abs(values).sum()), 2.0**-900) / 2**62
     sums = xp.zeros(2 * sample.n_clusters, np.int64)

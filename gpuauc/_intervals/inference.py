@@ -10,14 +10,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuauc._backends.keys import Array
-from gpuauc._backends.types import Tally
-from gpuauc._inputs.options import check_choice, check_max_fpr, read_count, read_rate, read_rng
+from gpuauc._backends.types import (
+    Tally,
+)
+from gpuauc._inputs.options import (
+    check_choice,
+    check_max_fpr,
+    read_count,
+    read_rate,
+    read_rng,
+)
 from gpuauc._intervals import bootstrap, delong
 from gpuauc._intervals.sample import Sample
-from gpuauc._metrics import curve_points as curves
-from gpuauc._metrics import operating_points as points
-from gpuauc._metrics.averaging import NO_POSITIVES, ONE_CLASS, Undefined
-from gpuauc._ranking import tally as areas
+from gpuauc._metrics.average_precision import AVERAGE_PRECISION
+from gpuauc._metrics.metric import Metric
+from gpuauc._metrics.roc_auc import (
+    roc_auc_up_to,
+)
+from gpuauc._metrics.tpr_at_fpr import tpr_at_fpr
+from gpuauc._ranking.tally import totals
 from gpuauc._warnings import warn
 
 MAX_RESAMPLES = 1_000_000
@@ -25,7 +36,6 @@ ALTERNATIVES = ("two-sided", "greater", "less")
 
 _ROUNDING = 1e-13  # a spread this small, relative to the estimate, is rounding alone
 _LEAST_TAIL = 2**-53  # any less, and the other side would round to 1
-_NO_TPR = ONE_CLASS._replace(outcome="The TPR at a given FPR is undefined, so it is NaN")
 
 
 class Interval(NamedTuple):
@@ -71,8 +81,7 @@ class Comparison(NamedTuple):
 class Plan(NamedTuple):
     """The checked options."""
 
-    metric: areas.Metric
-    undefined: Undefined
+    metric: Metric
     uses_delong: bool
     confidence_level: float
     n_resamples: int
@@ -88,30 +97,30 @@ def make_plan(
     n_resamples: int,
     rng: Any,
     progress: bool,
+    *,
+    is_weighted: bool,
 ) -> Plan:
     check_choice("metric", metric, ("roc_auc", "average_precision", "tpr_at_fpr"))
     check_choice("method", method, ("auto", "delong", "bootstrap"))
     check_choice("progress", progress, (True, False))
     check_max_fpr(max_fpr)
-    formula: areas.Metric
     if metric == "roc_auc":
-        formula, undefined = areas.roc_auc_up_to(max_fpr), ONE_CLASS
+        formula = roc_auc_up_to(max_fpr)
     elif metric == "average_precision":
         if max_fpr is not None:
             raise ValueError("max_fpr goes with metric='roc_auc' or 'tpr_at_fpr'. Leave it out.")
-        formula, undefined = areas.average_precision, NO_POSITIVES
+        formula = AVERAGE_PRECISION
     else:
         if max_fpr is None:
             raise ValueError("metric='tpr_at_fpr' needs max_fpr, a rate in (0, 1] such as 0.01.")
-        formula, undefined = functools.partial(points.tpr_at_fpr, limit=float(max_fpr)), _NO_TPR
-    if method == "delong" and formula is not areas.roc_auc:
+        formula = tpr_at_fpr(float(max_fpr), is_weighted=is_weighted)
+    if method == "delong" and not formula.counts_pairs:
         raise ValueError(
             "method='delong' is for metric='roc_auc' without max_fpr. Pass 'bootstrap' or 'auto'."
         )
     return Plan(
         formula,
-        undefined,
-        method != "bootstrap" and formula is areas.roc_auc,
+        method != "bootstrap" and formula.counts_pairs,
         read_rate("confidence_level", confidence_level, open_ends=True),
         read_count("n_resamples", n_resamples, 2, MAX_RESAMPLES),
         rng if rng is None else read_rng(rng),
@@ -122,7 +131,7 @@ def make_plan(
 def interval_of(plan: Plan, rows: Tally | Sample) -> Interval:
     """A tally stands for independent, unweighted rows."""
     tally = rows if isinstance(rows, Tally) else rows.tallies[0]
-    estimate = plan.undefined.settle(areas.area_of_tally(tally, plan.metric).value)
+    estimate = plan.metric.value(plan.metric.of_tally(tally))
     if math.isnan(estimate) or not _can_vary(rows):
         return Interval(estimate, math.nan, math.nan, math.nan)
     error, quantile = _distribution(plan, rows, estimate, scale=estimate)
@@ -133,8 +142,9 @@ def interval_of(plan: Plan, rows: Tally | Sample) -> Interval:
 
 
 def comparison_of(plan: Plan, sample: Sample, alternative: str) -> Comparison:
-    a, b = (areas.area_of_tally(tally, plan.metric).value for tally in sample.tallies)
-    if math.isnan(plan.undefined.settle(a)):
+    a, b = (plan.metric.of_tally(tally).value for tally in sample.tallies)
+    if math.isnan(a):
+        plan.metric.warn_undefined()
         return Comparison(*[math.nan] * 8)
     if sample.ranks_alike():
         return Comparison(a, a, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
@@ -165,7 +175,7 @@ def _bounds(quantile: Callable[[float], float], tail: float, least: float) -> tu
 
 
 def _can_vary(rows: Tally | Sample) -> bool:
-    neg, pos = curves.totals(rows)[::-1] if isinstance(rows, Tally) else rows.units
+    neg, pos = totals(rows)[::-1] if isinstance(rows, Tally) else rows.units
     if min(neg, pos) < 2:
         unit = "rows" if isinstance(rows, Tally) or rows.clusters is None else "clusters"
         warn(

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from gpuauc._inputs.batch import read_batch
-from gpuauc._inputs.labels import LabelRule, binary_tally
-from gpuauc._inputs.options import check_choice
+from gpuauc._inputs.batch import read_batch, read_other_model
+from gpuauc._inputs.checks import compute_checked
+from gpuauc._inputs.entry_point import entry_point, without_moving
+from gpuauc._inputs.options import (
+    check_choice,
+    read_label_options,
+)
+from gpuauc._inputs.shapes import align
 from gpuauc._intervals.inference import (
     ALTERNATIVES,
     Comparison,
@@ -15,11 +20,11 @@ from gpuauc._intervals.inference import (
     interval_of,
     make_plan,
 )
-from gpuauc._intervals.reading import read_rival, read_sample
-from gpuauc._torch import untraced
+from gpuauc._intervals.sample import read_sample
+from gpuauc._ranking.tally import rank_some
 
 
-@untraced
+@entry_point
 def confidence_interval(
     y_true: Any,
     y_score: Any,
@@ -78,16 +83,20 @@ def confidence_interval(
     >>> print(f"{interval.estimate:.3f} ({interval.low:.3f} to {interval.high:.3f})")
     0.889 (0.808 to 0.970)
     """
-    plan = make_plan(metric, max_fpr, method, confidence_level, n_resamples, rng, progress)
-    batch = read_batch(y_true, y_score, sample_weight, mask, ignore_index, device)
+    keywords = metric, max_fpr, method, confidence_level, n_resamples, rng, progress
+    plan = make_plan(*keywords, is_weighted=sample_weight is not None)
+    options = read_label_options(pos_label, ignore_index)
+    # A GPU draws other resamples than a CPU does.
+    place = device if rng is None else without_moving(device, y_true, y_score)
+    batch = read_batch(y_true, y_score, options, sample_weight, mask, place)
     with batch.backend:
         if sample_weight is None and clusters is None:
-            batch.flatten(pool=True)
-            return interval_of(plan, binary_tally(batch, pos_label, LabelRule.STRICT))
-        return interval_of(plan, read_sample(batch, None, clusters, pos_label))
+            align(batch, "binary")
+            return interval_of(plan, compute_checked(batch, rank_some))
+        return interval_of(plan, read_sample(batch, None, clusters))
 
 
-@untraced
+@entry_point
 def compare(
     y_true: Any,
     score_a: Any,
@@ -135,10 +144,12 @@ def compare(
     +0.333, p = 3e-06
     """
     check_choice("alternative", alternative, ALTERNATIVES)
-    plan = make_plan(metric, max_fpr, method, confidence_level, n_resamples, rng, progress)
-    batch = read_batch(
-        y_true, score_a, sample_weight, mask, ignore_index, device, score_name="score_a"
-    )
+    keywords = metric, max_fpr, method, confidence_level, n_resamples, rng, progress
+    plan = make_plan(*keywords, is_weighted=sample_weight is not None)
+    options = read_label_options(pos_label, ignore_index)
+    # A GPU draws other resamples than a CPU does.
+    place = device if rng is None else without_moving(device, y_true, score_a)
+    batch = read_batch(y_true, score_a, options, sample_weight, mask, place, score_name="score_a")
     with batch.backend:
-        rival = read_rival(batch, "score_b", score_b)
-        return comparison_of(plan, read_sample(batch, rival, clusters, pos_label), alternative)
+        other = read_other_model(batch, "score_b", score_b)
+        return comparison_of(plan, read_sample(batch, other, clusters), alternative)

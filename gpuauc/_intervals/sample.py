@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from gpuauc._backends.keys import FORMAT_OF_DTYPE, Array
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.types import POSITIVE, Rows, Tally
+from gpuauc._backends.types import (
+    POSITIVE,
+    Rows,
+    SuspectRowsError,
+    Tally,
+)
+from gpuauc._inputs.batch import Batch
+from gpuauc._inputs.checks import compute_checked
+from gpuauc._inputs.errors import find_fault
+from gpuauc._inputs.groups import read_groups
+from gpuauc._inputs.shapes import align
+from gpuauc._ranking.tally import rank, rank_some
 
 
 @dataclass(slots=True)
@@ -28,8 +41,25 @@ class Sample:
         return bool((self.entries[0] == self.entries[1]).all())
 
 
-def sample_of(rows: Rows, tallies: list[Tally], clusters: Array | None) -> Sample:
-    """From located tallies of ``rows``, which are not empty, and small cluster numbers."""
+def read_sample(batch: Batch, other: Batch | None, clusters: Any) -> Sample:
+    """Align, check and rank the rows, by the ``other`` model's scores too if there is one."""
+    align(batch, "binary")
+    if other is not None:
+        align(other, "binary")
+    if clusters is not None:
+        clusters = read_groups(batch, clusters, "clusters", dense=True).numbers
+    return compute_checked(batch, functools.partial(_sample_of, batch, other, clusters))
+
+
+def _sample_of(batch: Batch, other: Batch | None, clusters: Array | None, rows: Rows) -> Sample:
+    tallies = [rank_some(rows, locate=True)]
+    if other is not None:
+        try:
+            tallies.append(
+                rank(replace(rows, scores=other.scores, format=other.format), locate=True)
+            )
+        except SuspectRowsError:
+            raise find_fault(replace(other, keep=batch.keep)) from None
     backend, xp = rows.backend, rows.backend.xp
     kept = xp.flatnonzero(rows.roles <= POSITIVE) if rows.roles.max() > POSITIVE else slice(None)
     is_positive = rows.roles[kept] == POSITIVE

@@ -1,126 +1,127 @@
-"""From areas to the number that a user gets: averages, and what undefined areas become."""
+"""Averages over the columns, rows or class pairs of a score matrix, wherever its rows lie."""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 
 from gpuauc._backends.keys import Array
-from gpuauc._inputs.classes import check_pairwise_size
+from gpuauc._inputs.batch import Task
 from gpuauc._inputs.errors import listing
 from gpuauc._inputs.options import check_choice
-from gpuauc._ranking.columns import Matrix, column_areas
-from gpuauc._ranking.one_vs_one import pairwise_aucs
-from gpuauc._ranking.tally import Metric, area_of_rows
+from gpuauc._metrics.metric import Area, Areas, Metric
+from gpuauc._ranking.tally import NoRowsError
 from gpuauc._warnings import warn
 
-AVERAGES = ("macro", "weighted", "micro", "samples", None)
+Average: TypeAlias = Literal["macro", "weighted", "micro", "samples"] | None
+Undefined: TypeAlias = Literal["keep", "skip"]
 
 
-class Undefined(NamedTuple):
-    """What stands in for a metric that has no value, and how to say so."""
+class Source(Protocol):
+    """A matrix of scores: in memory, in a stream's state, or spread over ranks. It gives NumPy."""
 
-    value: float
-    cause: str
-    outcome: str
+    def pooled_area(self, metric: Metric) -> Area:
+        """Of all cells as one binary problem."""
 
-    def settle(self, value: float) -> float:
-        if value == value:
-            return value
-        warn(f"{self.cause} in y_true. {self.outcome}.")
-        return self.value
+    def column_areas(self, metric: Metric) -> Areas:
+        """Of each column against the rest."""
 
+    def row_areas(self, metric: Metric) -> tuple[Array, Array]:
+        """Of each row's cells, and each row's weight. Rows may come already averaged."""
 
-ONE_CLASS = Undefined(math.nan, "Only one class is present", "ROC AUC is undefined, so it is NaN")
-NO_POSITIVES = Undefined(
-    math.nan, "No positive class found", "Average precision is undefined, so it is NaN"
-)
-NO_POSITIVES_IN_SKLEARN = NO_POSITIVES._replace(
-    value=0.0, outcome="Average precision is undefined; it counts as 0, as in scikit-learn"
-)
+    def pair_areas(self, metric: Metric) -> tuple[Array, Array]:
+        """Of each class against each other, as a symmetric table, and each class's weight."""
 
 
-def check_averaging(average: object, undefined: object, multi_class: str | None = None) -> None:
-    """``multi_class`` is "ovr" or "ovo" for multi-class ROC AUC, which has fewer averages."""
-    check_choice("undefined", undefined, ("keep", "skip"))
-    if multi_class is None:
-        check_choice("average", average, AVERAGES)
-    else:
-        allowed = ("macro", "weighted", *(("micro",) if multi_class == "ovr" else ()), None)
-        check_choice("average", average, allowed, f" with multi_class={multi_class!r}")
+@dataclass(slots=True)
+class Question:
+    """A metric, and the keywords that say how to average it."""
 
+    metric: Metric
+    average: str | None = "macro"
+    undefined: str = "keep"
+    multi_class: str = "ovr"
 
-def score_matrix(
-    matrix: Matrix, metric: Metric, fallback: Undefined, average: str | None, undefined: str
-) -> float | Array | None:
-    """Each column against the rest, averaged; a NumPy array for no average. None if all dropped."""
-    if average == "micro":
-        area = area_of_rows(matrix.pooled(), metric)
-        return fallback.settle(area.value) if area.pos or area.neg else None
-    by_row = average == "samples"
-    values, pos, neg = column_areas(matrix.transposed() if by_row else matrix, metric)
-    if not (pos.any() or neg.any()):
-        return None
-    weights = pos if average == "weighted" else np.ones(len(values))
-    if by_row:
-        values, weights = weigh_rows(matrix, values, pos + neg > 0)
-    unit = "rows" if by_row else "columns"
-    return average_values(values, weights, fallback, undefined, unit, reduce=average is not None)
+    def __post_init__(self) -> None:
+        check_choice("average", self.average, ("macro", "weighted", "micro", "samples", None))
+        check_choice("undefined", self.undefined, ("keep", "skip"))
+        check_choice("multi_class", self.multi_class, ("raise", "ovr", "ovo"))
 
+    def check(self, task: Task) -> None:
+        """Refuse the keywords that do not go with this kind of input."""
+        if task != "multiclass":
+            return
+        check_choice("multi_class", self.multi_class, ("ovr", "ovo"), " for multi-class input")
+        averages = ["macro", "weighted", None]
+        if self.multi_class == "ovr":
+            averages += ["micro", "samples"] if self.metric.averages_samples else ["micro"]
+        elif not self.metric.counts_pairs:
+            raise ValueError(
+                'multi_class="ovo" is for the whole ROC AUC. Pass "ovr", or leave max_fpr out.'
+            )
+        check_choice("average", self.average, averages, f" with multi_class={self.multi_class!r}")
 
-def weigh_rows(matrix: Matrix, values: Array, is_kept: Array) -> tuple[Array, Array]:
-    """The rows' areas and their weights in the average over samples."""
-    weights = 1.0 if matrix.weights is None else matrix.backend.to_host(matrix.weights)
-    return np.where(is_kept, values, 0), np.where(is_kept, weights, 0).astype(np.float64)
+    def answer(self, source: Source, task: Task) -> float | Array:
+        """A float, or for ``average=None`` a NumPy array."""
+        metric = self.metric
+        if task == "multiclass" and self.multi_class == "ovo":
+            return self._over_pairs(*source.pair_areas(metric))
+        if self.average == "micro":
+            return metric.value(source.pooled_area(metric))
+        if self.average == "samples":
+            values, weights = source.row_areas(metric)
+            if not weights.any():
+                raise NoRowsError
+            return self._average(np.where(weights > 0, values, 0), weights, "rows")
+        return self.over_columns(source.column_areas(metric))
 
+    def over_columns(self, areas: Areas) -> float | Array:
+        values, pos, neg = areas
+        if not (pos.any() or neg.any()):
+            raise NoRowsError
+        weights = pos if self.average == "weighted" else np.ones(len(values))
+        return self._average(values, weights, "columns")
 
-def score_pairs(matrix: Matrix, average: str | None, undefined: str) -> float | Array:
-    """One-vs-one ROC AUC. As in scikit-learn, absent classes take no part in an average."""
-    check_pairwise_size(matrix.scores.shape[1])
-    return average_pairs(*pairwise_aucs(matrix), average, undefined)
+    def _over_pairs(self, areas: Array, class_weights: Array) -> float | Array:
+        """As in scikit-learn, an absent class takes no part in the average."""
+        present = np.flatnonzero(class_weights)
+        if not len(present):
+            raise NoRowsError
+        if self.average is None:
+            if len(present) < len(areas) and self.undefined == "keep":
+                absent = listing(np.flatnonzero(class_weights == 0).tolist())
+                warn(f"No rows in y_true for the columns {absent}. Their ROC AUCs are NaN.")
+            return areas
+        if len(present) < 2:
+            self.metric.warn_undefined()
+            return math.nan
+        # Weighting each pair by its two classes is weighting each class's mean over its pairs.
+        means = areas.sum(axis=1, where=~np.isnan(areas))[present] / (len(present) - 1)
+        weights = class_weights[present] if self.average == "weighted" else np.ones(len(means))
+        return weighted_mean(means, weights)
 
+    def _average(self, values: Array, weights: Array, unit: str) -> float | Array:
+        """NaN is undefined, and a value of zero weight does not count."""
+        counts, is_undefined = weights > 0, np.isnan(values)
+        if self.undefined == "skip":
+            counts &= ~is_undefined
+        elif is_undefined.any() and counts.any():
+            self._warn(is_undefined, unit, spoils_average=counts[is_undefined].any())
+        if self.average is None:
+            return values
+        if not counts.any():
+            self.metric.warn_undefined()
+            return math.nan
+        return weighted_mean(values[counts], weights[counts])
 
-def average_pairs(aucs: Array, sizes: Array, average: str | None, undefined: str) -> float | Array:
-    """From the class-by-class AUCs and each class's weight."""
-    present = np.flatnonzero(sizes)
-    if average is None:
-        if len(present) < len(sizes) and undefined == "keep":
-            absent = listing(np.flatnonzero(sizes == 0).tolist())
-            warn(f"No rows in y_true for the columns {absent}. Their ROC AUCs are NaN.")
-        return aucs
-    if len(present) < 2:
-        return ONE_CLASS.settle(math.nan)
-    # The mean over pairs, weighted by the sum of their two sizes, is a weighted mean of row means.
-    counted = ~np.isnan(aucs)
-    means = aucs.sum(axis=1, where=counted)[present] / (len(present) - 1)
-    return weighted_mean(means, sizes[present] if average == "weighted" else np.ones(len(means)))
-
-
-def average_values(
-    values: Array, weights: Array, fallback: Undefined, undefined: str, unit: str, *, reduce: bool
-) -> float | Array:
-    """Average NumPy ``values``. NaN is undefined, and a value of zero weight does not count."""
-    counts = weights > 0
-    is_undefined = np.isnan(values)
-    if undefined == "skip":
-        counts &= ~is_undefined
-    elif is_undefined.any() and counts.any():
+    def _warn(self, is_undefined: Array, unit: str, *, spoils_average: bool) -> None:
         indices = np.flatnonzero(is_undefined).tolist()
-        outcome = fallback.outcome if counts[is_undefined].any() else "They have no weight"
-        warn(
-            f"{fallback.cause} in y_true for {len(indices)} of {len(values)} {unit} "
-            f'({listing(indices)}). {outcome}. undefined="skip" leaves them out.'
-        )
-        values = np.where(is_undefined, fallback.value, values)
-    if not reduce:
-        return values
-    if not counts.any():
-        return (fallback._replace(value=math.nan) if undefined == "skip" else fallback).settle(
-            math.nan
-        )
-    return weighted_mean(values[counts], weights[counts])
+        where = f" for {len(indices)} of {len(is_undefined)} {unit} ({listing(indices)})"
+        advice = ' undefined="skip" leaves them out.' if spoils_average else " They have no weight."
+        self.metric.warn_undefined(where if unit == "columns" else " for some rows", advice)
 
 
 def weighted_mean(values: Array, weights: Array) -> float:

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from gpuauc._backends.keys import Array
-from gpuauc._backends.select import select_backend
-from gpuauc._backends.types import Tally
 from gpuauc._inputs.batch import Batch, read_batch
-from gpuauc._inputs.labels import LabelRule, binary_tally
-from gpuauc._inputs.libraries import origin_of
-from gpuauc._inputs.options import check_choice
-from gpuauc._metrics import curve_points as curves
-from gpuauc._metrics.trapezoid import read_points
-from gpuauc._torch import untraced
-from gpuauc._warnings import warn
+from gpuauc._inputs.checks import compute_checked
+from gpuauc._inputs.entry_point import entry_point
+from gpuauc._inputs.options import read_label_options
+from gpuauc._inputs.shapes import align
+from gpuauc._metrics import curve_points
+from gpuauc._ranking.tally import rank_some
 
 
-@untraced
+@entry_point
 def roc_curve(
     y_true: Any,
     y_score: Any,
@@ -56,11 +54,12 @@ def roc_curve(
     >>> tpr
     array([0. , 0.5, 0.5, 1. , 1. ])
     """
-    batch = read_batch(y_true, y_score, sample_weight, mask, ignore_index, device)
-    return _curve(batch, pos_label, lambda tally: roc_of(tally, drop_intermediate))
+    options = read_label_options(pos_label, ignore_index)
+    batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
+    return _curve(batch, curve_points.roc, drop_intermediate)
 
 
-@untraced
+@entry_point
 def precision_recall_curve(
     y_true: Any,
     y_score: Any,
@@ -86,11 +85,12 @@ def precision_recall_curve(
     >>> recall
     array([1. , 1. , 0.5, 0.5, 0. ])
     """
-    batch = read_batch(y_true, y_score, sample_weight, mask, ignore_index, device)
-    return _curve(batch, pos_label, lambda tally: precision_recall_of(tally, drop_intermediate))
+    options = read_label_options(pos_label, ignore_index)
+    batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
+    return _curve(batch, curve_points.precision_recall, drop_intermediate)
 
 
-@untraced
+@entry_point
 def det_curve(
     y_true: Any,
     y_score: Any,
@@ -116,11 +116,12 @@ def det_curve(
     >>> fnr
     array([0. , 0.5, 0.5])
     """
-    batch = read_batch(y_true, y_score, sample_weight, mask, ignore_index, device)
-    return _curve(batch, pos_label, lambda tally: det_of(tally, drop_intermediate))
+    options = read_label_options(pos_label, ignore_index)
+    batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
+    return _curve(batch, curve_points.det, drop_intermediate)
 
 
-@untraced
+@entry_point
 def confusion_matrix_at_thresholds(
     y_true: Any,
     y_score: Any,
@@ -145,67 +146,13 @@ def confusion_matrix_at_thresholds(
     >>> tps, thresholds
     (array([1., 2.]), array([4, 1]))
     """
-    batch = read_batch(y_true, y_score, sample_weight, mask, ignore_index, device)
-    return _curve(batch, pos_label, curves.confusion_matrices)
+    options = read_label_options(pos_label, ignore_index)
+    batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
+    return _curve(batch, curve_points.confusion_matrices)
 
 
-@untraced
-def auc(x: Any, y: Any, *, device: str = "auto") -> float:
-    """The area under any curve, by the trapezoidal rule.
-
-    For a precision-recall curve that rule is too optimistic: use `average_precision_score`.
-
-    Parameters
-    ----------
-    x, y : arrays of shape (n,)
-        At least two points, with ``x`` increasing or decreasing.
-    device : {"auto", "cpu", "cuda", "cuda:N"}
-        ``"auto"`` computes where ``x`` lies.
-
-    Examples
-    --------
-    >>> from gpuauc import auc
-    >>> auc([0, 0.5, 1], [0, 1, 1])
-    0.75
-    """
-    backend = select_backend(device, origin_of(x))
-    with backend:
-        area = curves.trapezoid(backend, *read_points(backend, x, y))
-    if area is None:
-        raise ValueError("x is neither increasing nor decreasing. Sort the points by x.")
-    return area
-
-
-def roc_of(tally: Tally, drop_intermediate: bool) -> curves.Curve:
-    check_choice("drop_intermediate", drop_intermediate, (True, False))
-    pos, neg = curves.totals(tally)
-    if not (pos and neg):
-        absent, rate = ("negative", "false") if pos else ("positive", "true")
-        warn(f"No {absent} samples in y_true, so the {rate} positive rate is NaN.")
-    return curves.roc(tally, drop_intermediate=drop_intermediate)
-
-
-def precision_recall_of(tally: Tally, drop_intermediate: bool) -> curves.Curve:
-    check_choice("drop_intermediate", drop_intermediate, (True, False))
-    if not curves.totals(tally)[0]:
-        warn("No positive class found in y_true, recall is set to one for all thresholds.")
-    return curves.precision_recall(tally, drop_intermediate=drop_intermediate)
-
-
-def det_of(tally: Tally, drop_intermediate: bool) -> curves.Curve:
-    check_choice("drop_intermediate", drop_intermediate, (True, False))
-    if not all(curves.totals(tally)):
-        raise ValueError(
-            "Only one class is present in y_true. A detection error tradeoff curve needs both."
-        )
-    return curves.det(tally, drop_intermediate=drop_intermediate)
-
-
-def _curve(
-    batch: Batch, pos_label: Any, trace: Callable[[Tally], Sequence[Array]]
-) -> tuple[Any, ...]:
+def _curve(batch: Batch, trace: Callable[..., Sequence[Array]], *options: bool) -> tuple[Any, ...]:
     with batch.backend:
-        batch.flatten(pool=False)
-        return tuple(
-            map(batch.export, trace(binary_tally(batch, pos_label, LabelRule.AGAINST_REST)))
-        )
+        align(batch, "binary", pool=False)
+        tally = compute_checked(batch, functools.partial(rank_some, keys=True), against_rest=True)
+        return tuple(map(batch.export, trace(tally, *options)))

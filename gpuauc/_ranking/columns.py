@@ -1,4 +1,4 @@
-"""Areas for every column of a score matrix, a strip of columns at a time."""
+"""A matrix of scores, and its columns as binary rows."""
 
 from __future__ import annotations
 
@@ -9,12 +9,10 @@ import numpy as np
 from gpuauc._backends.keys import FLOAT64, Array, ScoreFormat
 from gpuauc._backends.layout import spans
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.types import DROPPED, Rows, SuspectRowsError
+from gpuauc._backends.types import DROPPED, Rows
 from gpuauc._ranking.softmax import Softmax
-from gpuauc._ranking.tally import Areas, Metric, area_of_rows, rank
 
 _CACHE_LINE_COLUMNS = 16
-_FEW_CLASSES = 24  # with no more, looking up the positives costs more than it saves
 
 
 @dataclass(slots=True)
@@ -32,11 +30,11 @@ class Matrix:
 
     def strips(self) -> list[slice]:
         """Column ranges that bound the scratch, yet use whole cache lines of a wide matrix."""
-        height, width = self.scores.shape
-        fitting = self.backend.strip_cells // height
+        n_rows, n_columns = self.scores.shape
+        fitting = self.backend.strip_cells // n_rows
         if fitting >= _CACHE_LINE_COLUMNS:
-            return spans(width, fitting - fitting % _CACHE_LINE_COLUMNS)
-        return spans(width, max(1, fitting, min(_CACHE_LINE_COLUMNS, width // 32)))
+            return spans(n_columns, fitting - fitting % _CACHE_LINE_COLUMNS)
+        return spans(n_columns, max(1, fitting, min(_CACHE_LINE_COLUMNS, n_columns // 32)))
 
     def strip(self, columns: slice) -> Matrix:
         """Some columns, with any softmax applied."""
@@ -65,8 +63,8 @@ class Matrix:
     def cell_roles(self) -> Array:
         if self.classes is None:
             return self.roles
-        first, width = self.first_column, self.scores.shape[1]
-        columns = self.backend.xp.arange(first, first + width, dtype=np.int32)
+        first, n_columns = self.first_column, self.scores.shape[1]
+        columns = self.backend.xp.arange(first, first + n_columns, dtype=np.int32)
         roles = (columns[:, np.newaxis] == self.classes).view(np.uint8)
         roles |= (self.classes < 0).view(np.uint8) * np.uint8(DROPPED)
         return roles.T
@@ -74,7 +72,7 @@ class Matrix:
     def cells(self, *, segmented: bool) -> Rows:
         """All cells as binary rows, column after column; each column a segment, or all pooled."""
         assert self.softmax is None
-        xp, (height, width) = self.backend.xp, self.scores.shape
+        xp, (n_rows, n_columns) = self.backend.xp, self.scores.shape
         order = "F" if segmented or self.scores.flags.f_contiguous else "C"
 
         def flat(array: Array) -> Array:
@@ -82,10 +80,12 @@ class Matrix:
 
         rows = Rows(self.backend, self.format, flat(self.scores), flat(self.cell_roles()))
         if self.weights is not None:
-            rows.weights = flat(xp.broadcast_to(self.weights[:, np.newaxis], (height, width)))
+            rows.weights = flat(xp.broadcast_to(self.weights[:, np.newaxis], (n_rows, n_columns)))
         if segmented:
-            rows.segments = flat(xp.broadcast_to(xp.arange(width, dtype=np.int32), (height, width)))
-            rows.n_segments = width
+            rows.segments = flat(
+                xp.broadcast_to(xp.arange(n_columns, dtype=np.int32), (n_rows, n_columns))
+            )
+            rows.n_segments = n_columns
         return rows
 
     def pooled(self) -> Rows:
@@ -96,35 +96,3 @@ class Matrix:
         """Each row as an unweighted column: the average over samples."""
         whole = self.strip(slice(0, self.scores.shape[1]))
         return Matrix(self.backend, whole.format, whole.scores.T, roles=whole.cell_roles().T)
-
-
-def column_areas(matrix: Matrix, metric: Metric) -> Areas:
-    """Each column's area against the rest, as NumPy arrays."""
-    backend, (height, width) = matrix.backend, matrix.scores.shape
-    is_tall = height >= backend.tall_rows
-    has_few_positives = (
-        matrix.classes is not None
-        and matrix.weights is None
-        and (width > _FEW_CLASSES or not is_tall)
-    )
-
-    def areas_of(columns: slice) -> Array:
-        strip = matrix.strip(columns)
-        has_nan = False
-        if has_few_positives:
-            tally, has_nan = backend.tally_columns(strip.scores, strip.format, strip.own_columns())
-        elif is_tall:
-            return np.array(area_of_rows(strip.pooled(), metric))[:, np.newaxis]
-        else:
-            tally = rank(strip.cells(segmented=True))
-        table = np.array(metric(tally, on_host=True))
-        if has_nan:
-            raise SuspectRowsError
-        if len(tally.segments) == strip.scores.shape[1]:
-            return table
-        padded = np.tile([[np.nan], [0], [0]], strip.scores.shape[1])
-        padded[:, backend.to_host(tally.segments)] = table
-        return padded
-
-    strips = spans(width, 1) if is_tall and not has_few_positives else matrix.strips()
-    return Areas(*np.concatenate(backend.map(areas_of, strips), axis=1))

@@ -1,4 +1,8 @@
-"""One-vs-one ROC AUC (Hand and Till, 2001), from one lookup per cell and no sort per pair."""
+"""One-vs-one ROC AUC (Hand and Till, 2001), from one lookup per cell and no sort per pair.
+
+Class a's AUC against class b is the mean, over b's rows, of the share of a's rows that score higher
+in column a. So only each class's own scores are ranked, and every other cell is looked up there.
+"""
 
 from __future__ import annotations
 
@@ -9,17 +13,24 @@ from gpuauc._backends.types import Rows, Tally
 from gpuauc._ranking.columns import Matrix
 from gpuauc._ranking.tally import check_total_weight, rank
 
+MAX_CLASSES = 10_000  # the class-by-class table then takes 800 MB
+
 
 def pairwise_aucs(matrix: Matrix) -> tuple[Array, Array]:
     """The symmetric class-by-class AUCs, NaN on the diagonal, and each class's weight (NumPy)."""
-    backend, xp, width = matrix.backend, matrix.backend.xp, matrix.scores.shape[1]
+    backend, xp, n_classes = matrix.backend, matrix.backend.xp, matrix.scores.shape[1]
+    if n_classes > MAX_CLASSES:
+        raise ValueError(
+            f'multi_class="ovo" takes at most {MAX_CLASSES:,} classes, not {n_classes:,}: its '
+            'table grows with their square. Use multi_class="ovr".'
+        )
     assert matrix.classes is not None
-    narrow = matrix.classes.astype(np.min_scalar_type(-width))  # for a radix sort
+    narrow = matrix.classes.astype(np.min_scalar_type(-n_classes))  # for a radix sort
     order = xp.argsort(narrow, kind="stable")
-    bounds = xp.searchsorted(matrix.classes[order], xp.arange(width + 1, dtype=np.int32))
+    bounds = xp.searchsorted(matrix.classes[order], xp.arange(n_classes + 1, dtype=np.int32))
     order, bounds = order[int(bounds[0]) :], bounds - bounds[0]
     if not len(order):
-        return np.full((width, width), np.nan), np.zeros(width)
+        return np.full((n_classes, n_classes), np.nan), np.zeros(n_classes)
     classes, class_starts = matrix.classes[order], backend.to_host(bounds).tolist()
     weights = None if matrix.weights is None else matrix.weights[order]
     if weights is None:
@@ -52,7 +63,7 @@ def pairwise_aucs(matrix: Matrix) -> tuple[Array, Array]:
             if weights is not None:
                 credit /= twice_pos
                 credit *= shares
-            sums = backend.segment_sums(credit.reshape(-1), starts).reshape(-1, width)
+            sums = backend.segment_sums(credit.reshape(-1), starts).reshape(-1, n_classes)
             return backend.to_host(sums / (twice_pos * sizes if weights is None else divisors))
 
     one_way = np.concatenate(backend.map(one_way_aucs, matrix.strips()))

@@ -6,7 +6,7 @@ import math
 
 from gpuauc._backends.keys import ScoreFormat
 from gpuauc._backends.types import Tally
-from gpuauc._metrics.curve_points import count_up_to
+from gpuauc._ranking.tally import count_up_to
 
 
 def threshold_at(tally: Tally, depth: int) -> float:

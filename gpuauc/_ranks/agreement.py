@@ -1,182 +1,145 @@
-"""One question, answered by all the ranks of a job together.
+"""Make all ranks agree before any rows move, so that none is ever left waiting.
 
-Whatever can fail on one rank alone is tried, and its outcome shared, before any rows move. After
-that every rank takes the same branches, since each depends only on values that all have.
+Whatever can fail on one rank alone is tried first, and its outcome is shared. After that every rank
+takes the same branches, since each depends only on values that all have.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import itertools
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
-
-import numpy as np
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from gpuauc._backends.cpu import CPU
 from gpuauc._backends.keys import ScoreFormat
-from gpuauc._metrics.averaging import average_pairs, average_values, weigh_rows, weighted_mean
-from gpuauc._ranking.columns import column_areas
-from gpuauc._ranking.tally import Area
-from gpuauc._ranks import score_ranges as ranges
-from gpuauc._streams import file_format as saved
+from gpuauc._inputs.errors import TOO_HEAVY
+from gpuauc._inputs.labels import negative_among
+from gpuauc._metrics.averaging import Question
+from gpuauc._ranking.tally import NoRowsError
+from gpuauc._ranks.collectives import Ranks
+from gpuauc._ranks.score_ranges import area_of_summed_histograms, area_over_ranks
+from gpuauc._ranks.source import AllRanks
+from gpuauc._streams import file_format
 from gpuauc._streams.accumulator import Accumulator
-from gpuauc._streams.batch_checker import Screen
 from gpuauc._streams.binary_state import BinaryState
-from gpuauc._streams.errors import (
-    NoRowsError,
-    check_pairs_over_ranks,
-    check_same_question,
-    check_total_weight,
-    widening,
-)
 from gpuauc._streams.matrix_state import MatrixState
-from gpuauc._streams.options import Options, Snapshot, check_mergeable
-from gpuauc._streams.questions import Question
-from gpuauc._streams.widening import common_format
-
-Result = TypeVar("Result")
-
-
-class Job(ranges.Ranks, Protocol):
-    def gather_objects(self, value: Any) -> list[Any]:
-        """Every rank's small value."""
-
-    def broadcast_object(self, value: Any, source: int) -> Any:
-        """The value of rank ``source``."""
+from gpuauc._streams.options import Options, check_mergeable
+from gpuauc._streams.state import State
+from gpuauc._streams.widening import (
+    common_format,
+)
 
 
 class Summary(NamedTuple):
     """What the ranks tell each other first."""
 
-    question: Question | None
+    question: tuple[Any, ...] | None
     options: Options
     negative: Any
-    format: ScoreFormat | None
-    is_exact: bool
-    weight: float | None  # in all, if any row has one
+    format: ScoreFormat | None = None
+    is_exact: bool = True
+    weight: float | None = None  # in all, if any row has one
 
 
-def answer(job: Job, accumulator: Accumulator, question: Question) -> Any:
-    snapshot, summaries = _meet(job, accumulator, question)
-    if not (formats := [summary.format for summary in summaries if summary.format]):
+def answer(ranks: Ranks, accumulator: Accumulator, ask: Callable[[], Question]) -> Any:
+    state, summaries = _meet(ranks, accumulator, ask)
+    question, options = ask(), state.options
+    if not (formats := {summary.format: None for summary in summaries if summary.format}):
         raise NoRowsError
-    format, options = functools.reduce(common_format, formats), snapshot.options
-    contents = snapshot.contents or (
+    format = functools.reduce(common_format, formats)
+    contents = state.contents or (
         MatrixState(CPU, format, bool(options.softmax))
-        if options.width
+        if options.n_columns
         else BinaryState(CPU, format)
     )
     weights = [summary.weight for summary in summaries if summary.weight is not None]
-    check_total_weight(sum(weights) * (options.width or 1 if question.average == "micro" else 1))
-    is_histogram = format.bits == 16 and not options.width and all(s.is_exact for s in summaries)
-    method = ranges.area_of_summed_histograms if is_histogram else ranges.area_over_ranks
-    area = functools.partial(method, job, metric=question.metric, weighted=bool(weights))
+    copies = options.n_columns or 1 if question.average == "micro" else 1
+    if math.isinf(2.0001 * copies * sum(weights)):  # with a margin for each rank's own rounding
+        raise ValueError(TOO_HEAVY)
+    is_histogram = (
+        format.bits == 16 and not options.n_columns and all(s.is_exact for s in summaries)
+    )
+    method = area_of_summed_histograms if is_histogram else area_over_ranks
+    area = functools.partial(method, ranks, weighted=bool(weights))
 
     with contents.backend:
-        if len({*formats}) > 1:
-            contents, _ = _together(job, functools.partial(_widened, contents, format))
+        if len(formats) > 1:
+            with together(ranks):
+                contents = contents.widened(format)
         if isinstance(contents, BinaryState):
-            return question.settle(area(contents))
-        if question.average == "micro":
-            return question.settle(area(contents.pooled()))
-        if question.average == "samples":
-            return _over_rows(job, contents, question)
-        assert options.width is not None
-        if question.is_pairwise(options):
-            result = _over_pairs(contents, options.width, area, question)
-        else:
-            result = question.average_columns(
-                map(area, contents.column_states(range(options.width)))
-            )
-        return accumulator._exported(result)
+            return question.metric.value(area(contents, question.metric))
+        source = AllRanks(ranks, contents, options.n_columns or 0, area)
+        return accumulator._exported(question.answer(source, options.task))
 
 
-def gather(job: Job, accumulator: Accumulator) -> Accumulator:
-    snapshot, _ = _meet(job, accumulator, None)
+def gather(ranks: Ranks, accumulator: Accumulator) -> Accumulator:
+    state, _ = _meet(ranks, accumulator, None)
     whole = accumulator._empty_twin()
-    for source in range(job.size):  # one at a time, so that ``max_bytes`` bounds the memory
-        arrays = job.broadcast_object(
-            saved.encode(snapshot) if source == job.rank else None, source
-        )
-        whole._intake.absorb(saved.decode(arrays, f"Rank {source}"), accumulator._intake.origin)
+    for source in range(ranks.size):  # one at a time, so that ``max_bytes`` bounds the memory
+        ours = file_format.encode(state) if source == ranks.rank else None
+        theirs = file_format.decode(ranks.broadcast_object(ours, source), f"Rank {source}")
+        whole._stream.absorb(theirs, accumulator._stream.origin)
     return whole
 
 
-def _meet(
-    job: Job, accumulator: Accumulator, question: Question | None
-) -> tuple[Snapshot, list[Summary]]:
-    def prepare() -> tuple[Snapshot, Summary]:
-        if not isinstance(accumulator, Accumulator):
-            raise TypeError(f"acc must be an Accumulator, not {type(accumulator).__name__}.")
-        snapshot = accumulator._intake.sound_snapshot()
-        if question:
-            question.check(snapshot)
-        summary = Summary(question, snapshot.options, snapshot.negative, None, True, None)
-        if contents := snapshot.contents:
-            with contents.backend:
-                weight = contents.total_weight()
-            summary = summary._replace(
-                format=contents.format, is_exact=contents.is_exact, weight=weight
-            )
-        return snapshot, summary
+@contextlib.contextmanager
+def together(ranks: Ranks) -> Iterator[list[Any]]:
+    """If the block fails on any rank, all raise.
 
-    snapshot, summaries = _together(job, prepare)
-    check_same_question([summary.question for summary in summaries])
-    for summary in summaries:
-        check_mergeable(summaries[0].options, summary.options, is_exact=False)
-    Screen(summaries[0].options).negative_among([summary.negative for summary in summaries])
-    return snapshot, summaries
-
-
-def _together(job: Job, step: Callable[[], tuple[Result, Any]]) -> tuple[Result, list[Any]]:
-    """Keep the first half of ``step()`` and share the second. If any rank fails, all raise."""
-    failure = cause = shared = None
+    It may put one value in the list that it is given. Afterwards the list holds every rank's.
+    """
+    shared: list[Any] = []
+    failure = cause = None
     try:
-        kept, shared = step()
+        yield shared
     except Exception as error:
         kinds = (kind for kind in (ValueError, TypeError, MemoryError) if isinstance(error, kind))
         failure, cause = (next(kinds, RuntimeError), str(error)), error
-    failures, everyones = zip(*job.gather_objects((failure, shared)), strict=True)
-    for rank, found in enumerate(failures):
+    outcomes = ranks.gather_objects((failure, shared))
+    for number, (found, _) in enumerate(outcomes):
         if found:
-            raise found[0](f"On rank {rank}: {found[1]}") from cause
-    return kept, list(everyones)
+            raise found[0](f"On rank {number}: {found[1]}") from cause
+    shared[:] = [value for _, values in outcomes for value in values]
 
 
-def _widened(
-    contents: BinaryState | MatrixState, format: ScoreFormat
-) -> tuple[BinaryState | MatrixState, None]:
-    with widening(contents.format, format):
-        return contents.widened(format), None
+def _meet(
+    ranks: Ranks, accumulator: Accumulator, ask: Callable[[], Question] | None
+) -> tuple[State, list[Summary]]:
+    with together(ranks) as summaries:
+        if not isinstance(accumulator, Accumulator):
+            raise TypeError(f"acc must be an Accumulator, not {type(accumulator).__name__}.")
+        state = accumulator._stream.sound_state()
+        summaries.append(_summary(state, ask() if ask else None))
+    first = summaries[0]
+    for number, summary in enumerate(summaries):
+        if summary.question != first.question:
+            raise ValueError(
+                f"Ranks 0 and {number} differ in the function called or in its keywords. "
+                "Make the same call on every rank."
+            )
+        check_mergeable(first.options, summary.options, is_exact=False)
+    negatives = [summary.negative for summary in summaries]
+    negative_among(negatives, first.options.pos_label, first.options.task)
+    return state, summaries
 
 
-def _over_rows(job: Job, contents: MatrixState, question: Question) -> Any:
-    """Each row is ranked alone, so only each rank's mean travels."""
-    mean = weight = n_kept = 0.0
-    if contents.rows:
-        matrix = contents.ranked_rows()
-        values, pos, neg = column_areas(matrix.transposed(), question.metric)
-        values, weights = weigh_rows(matrix, values, pos + neg > 0)
-        n_kept = float(np.count_nonzero(weights))
-        counts = (weights > 0) & ~(np.isnan(values) & (question.undefined == "skip"))
-        if counts.any():
-            mean, weight = weighted_mean(values[counts], weights[counts]), weights[counts].sum()
-    means, weights, kept = job.gather(np.array([mean, weight, n_kept])).T
-    if not kept.any():
-        raise NoRowsError
-    fallback, undefined = question.fallback, question.undefined
-    return average_values(means, weights, fallback, undefined, "ranks' rows", reduce=True)
-
-
-def _over_pairs(
-    contents: MatrixState, width: int, area: Callable[[BinaryState], Area], question: Question
-) -> Any:
-    check_pairs_over_ranks(width)
-    pairs = list(itertools.permutations(range(width), 2))
-    one_way, sizes = np.full((width, width), np.nan), np.zeros(width)
-    for pair, state in zip(pairs, contents.pair_states(pairs), strict=True):
-        one_way[pair], sizes[pair[0]], _ = area(state)
-    if not sizes.any():
-        raise NoRowsError
-    return average_pairs((one_way + one_way.T) / 2, sizes, question.average, question.undefined)
+def _summary(state: State, question: Question | None) -> Summary:
+    asked = None
+    if question:
+        state.check(question)
+        metric = question.metric
+        asked = (
+            metric.name,
+            metric.parameters,
+            question.average,
+            question.undefined,
+            question.multi_class,
+        )
+    summary = Summary(asked, state.options, state.negative)
+    if not (contents := state.contents):
+        return summary
+    with contents.backend:
+        weight = contents.total_weight()
+    return summary._replace(format=contents.format, is_exact=contents.is_exact, weight=weight)

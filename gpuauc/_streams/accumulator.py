@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
 from gpuauc._evaluation.evaluation import Evaluation
 from gpuauc._inputs.libraries import export
-from gpuauc._metrics.scores import Average
-from gpuauc._streams import file_format as saved
-from gpuauc._streams.binary_state import BinaryState
-from gpuauc._streams.errors import NoRowsError, ranking, read_column
-from gpuauc._streams.matrix_state import MatrixState
+from gpuauc._metrics.average_precision import AVERAGE_PRECISION
+from gpuauc._metrics.averaging import Average, Question, Undefined
+from gpuauc._metrics.roc_auc import (
+    ROC_AUC,
+    roc_auc_up_to,
+)
+from gpuauc._streams import file_format
 from gpuauc._streams.options import Options, read_options
-from gpuauc._streams.questions import Question
-from gpuauc._streams.stream import Intake
+from gpuauc._streams.stream import Stream
 from gpuauc._torch import untraced_methods
-
-Keeping: TypeAlias = Literal["keep", "skip"]
 
 
 @untraced_methods
@@ -75,7 +74,7 @@ class Accumulator:
         given = Options(
             num_classes, num_labels, pos_label, ignore_index, softmax, max_bytes, labels
         )
-        self._intake = Intake(read_options(given), device)
+        self._stream = Stream(read_options(given), device)
 
     # Rows in
 
@@ -88,33 +87,33 @@ class Accumulator:
         so there it raises at the next result, and at every one until `reset`. So does any bad batch
         in a ``torch.distributed`` job of several ranks, so that they can all raise together.
         """
-        intake = self._intake
-        if sample_weight is not None or mask is not None or not intake.shortcut(y_true, y_score):
+        stream = self._stream
+        if sample_weight is not None or mask is not None or not stream.shortcut(y_true, y_score):
             try:
-                intake.add(y_true, y_score, sample_weight, mask)
+                stream.add(y_true, y_score, sample_weight, mask)
             except (ValueError, TypeError) as error:
-                if not intake.defers(error):
+                if not stream.defers(error):
                     raise
 
     def merge(self, other: Accumulator) -> None:
         """Add the rows of ``other``, which may be on any device and stays as it is."""
         if not isinstance(other, Accumulator):
             raise TypeError(f"other must be an Accumulator, not {type(other).__name__}.")
-        self._intake.absorb(other._intake.sound_snapshot(), other._intake.origin)
+        self._stream.absorb(other._stream.sound_state(), other._stream.origin)
 
     def reset(self) -> None:
         """Forget all rows, and free their memory."""
-        self._intake = Intake(self._intake.options, self._intake.device)
+        self._stream = Stream(self._stream.options, self._stream.device)
 
     @property
     def nbytes(self) -> int:
         """The memory that the rows take, room reserved for more included."""
-        return self._intake.nbytes
+        return self._stream.nbytes
 
     @property
     def is_exact(self) -> bool:
         """False once ``max_bytes`` has made neighbouring scores merge."""
-        return self._intake.stream is None or self._intake.stream.is_exact
+        return self._stream.store is None or self._stream.store.is_exact
 
     # Results
 
@@ -124,99 +123,76 @@ class Accumulator:
         average: Average = "macro",
         max_fpr: float | None = None,
         multi_class: Literal["ovr", "ovo"] = "ovr",
-        undefined: Keeping = "keep",
+        undefined: Undefined = "keep",
     ) -> Any:
         """ROC AUC of the rows so far. The keywords are those of `roc_auc_score`."""
-        return self._answer(Question(True, average, undefined, multi_class, max_fpr))
+        return self._answer(Question(roc_auc_up_to(max_fpr), average, undefined, multi_class))
 
-    def average_precision(self, *, average: Average = "macro", undefined: Keeping = "keep") -> Any:
+    def average_precision(
+        self, *, average: Average = "macro", undefined: Undefined = "keep"
+    ) -> Any:
         """Average precision of the rows so far; NaN, with a warning, if none is positive."""
-        return self._answer(Question(False, average, undefined))
+        return self._answer(Question(AVERAGE_PRECISION, average, undefined))
 
     def evaluate(self, column: int | None = None) -> Evaluation:
         """The rows so far, ranked for curves, operating points and intervals.
 
         ``column`` picks one class against the rest, or one label.
         """
-        contents, options = self._contents(), self._intake.options
-        with contents.backend, ranking():
-            if isinstance(contents, MatrixState):
-                (contents,) = contents.column_states([read_column(column, options)])
-            elif column is not None:
-                read_column(column, options)
-            digest = contents.digested()
-            tally = digest.tally(contents.backend, contents.format)
-        if not len(digest.keys):
-            raise NoRowsError
-        n_pos, n_neg, origin = digest.n_pos, digest.n_neg, self._intake.origin
-        n_ignored = contents.n_given - n_pos - n_neg
-        return Evaluation(tally, n_pos=n_pos, n_neg=n_neg, n_ignored=n_ignored, origin=origin)
+        return self._stream.sound_state().evaluation(column, self._stream.origin)
 
     def roc_auc_bounds(
         self,
         *,
         average: Literal["macro", "weighted", "micro"] | None = "macro",
-        undefined: Keeping = "keep",
+        undefined: Undefined = "keep",
     ) -> tuple[Any, Any]:
         """``(low, high)``, certain to contain the exact ROC AUC, and equal while `is_exact`."""
-        question = Question(True, average, undefined)
-        contents = self._contents(question)
-        with contents.backend, ranking():
-            low, high = question.bounds(contents, self._intake.options)
+        low, high = self._stream.sound_state().roc_auc_bounds(Question(ROC_AUC, average, undefined))
         return self._exported(low), self._exported(high)
 
     # Copies
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the options and the rows, atomically, as an ``.npz`` archive with no pickle."""
-        saved.write(path, saved.encode(self._intake.sound_snapshot()))
+        file_format.write(path, file_format.encode(self._stream.sound_state()))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: str = "auto") -> Accumulator:
         """Read what `save` wrote, whichever device it was on."""
-        snapshot = saved.read(path)
-        accumulator = cls(**snapshot.options._asdict(), device=device)
-        accumulator._intake.absorb(snapshot)
+        state = file_format.read(path)
+        accumulator = cls(**state.options._asdict(), device=device)
+        accumulator._stream.absorb(state)
         return accumulator
 
-    def __getstate__(self) -> tuple[saved.Arrays, str]:
-        return saved.encode(self._intake.snapshot()), self._intake.device
+    def __getstate__(self) -> tuple[file_format.Arrays, str]:
+        return file_format.encode(self._stream.state()), self._stream.device
 
-    def __setstate__(self, state: tuple[saved.Arrays, str]) -> None:
-        snapshot = saved.decode(state[0], "The pickle")
-        self._intake = Intake(snapshot.options, state[1])
-        self._intake.absorb(snapshot)
+    def __setstate__(self, pickled: tuple[file_format.Arrays, str]) -> None:
+        state = file_format.decode(pickled[0], "The pickle")
+        self._stream = Stream(state.options, pickled[1])
+        self._stream.absorb(state)
 
     def __deepcopy__(self, memo: object) -> Accumulator:
         return self.__copy__()
 
     def __copy__(self) -> Accumulator:
         copy = self._empty_twin()
-        copy._intake.absorb(self._intake.snapshot(), self._intake.origin)
+        copy._stream.absorb(self._stream.state(), self._stream.origin)
         return copy
 
     def __repr__(self) -> str:
-        options = {**self._intake.options._asdict(), "device": self._intake.device}
+        options = {**self._stream.options._asdict(), "device": self._stream.device}
         given = (f"{name}={value!r}" for name, value in options.items() if value is not None)
         return f"Accumulator({', '.join(given)})"
 
     def _empty_twin(self) -> Accumulator:
         twin = object.__new__(type(self))
-        twin._intake = Intake(self._intake.options, self._intake.device)
+        twin._stream = Stream(self._stream.options, self._stream.device)
         return twin
 
     def _answer(self, question: Question) -> Any:
-        contents = self._contents(question)
-        with contents.backend, ranking():
-            return self._exported(question.answer(contents, self._intake.options))
-
-    def _contents(self, question: Question | None = None) -> BinaryState | MatrixState:
-        snapshot = self._intake.sound_snapshot()
-        if question:
-            question.check(snapshot)
-        if snapshot.contents is None:
-            raise NoRowsError
-        return snapshot.contents
+        return self._exported(self._stream.sound_state().answer(question))
 
     def _exported(self, result: Any) -> Any:
-        return export(result, self._intake.origin) if isinstance(result, np.ndarray) else result
+        return export(result, self._stream.origin) if isinstance(result, np.ndarray) else result

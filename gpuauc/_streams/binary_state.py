@@ -1,4 +1,4 @@
-"""Binary rows at rest: what a stream has seen, in a form that can be joined, shrunk and saved."""
+"""The binary rows that a stream has seen, in a form that can be joined, shrunk and saved."""
 
 from __future__ import annotations
 
@@ -10,10 +10,25 @@ import numpy as np
 
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows, Tally
-from gpuauc._ranking.tally import Area, Metric, area_of_rows, area_of_tally, rank
-from gpuauc._streams.score_counts import Digest, added, coarsened, fitted
-from gpuauc._streams.widening import RoundingError, joined_weights, widened
+from gpuauc._backends.types import (
+    NEGATIVE,
+    POSITIVE,
+    Rows,
+    Tally,
+)
+from gpuauc._metrics.metric import Area, Metric
+from gpuauc._ranking.tally import rank
+from gpuauc._streams.score_counts import (
+    ScoreCounts,
+    added,
+    coarsened,
+    fitted,
+)
+from gpuauc._streams.widening import (
+    joined_weights,
+    rounding_error,
+    widened,
+)
 
 _PROBE_STRIDE = 37
 
@@ -28,7 +43,7 @@ class BinaryState:
     plain: Array | None = None  # the scores of unweighted rows, the negatives first
     n_plain_neg: int = 0
     weighted: tuple[Array, Array, Array] | None = None  # scores, roles and weights
-    digest: Digest | None = None
+    counts: ScoreCounts | None = None  # scores that repeat, or that ``max_bytes`` has merged
 
     @classmethod
     def of_sides(
@@ -53,41 +68,41 @@ class BinaryState:
 
     @property
     def nbytes(self) -> int:
-        parts = self.plain, *(self.weighted or ()), self.digest
+        parts = self.plain, *(self.weighted or ()), self.counts
         return sum(part.nbytes for part in parts if part is not None)
 
     @property
     def is_exact(self) -> bool:
-        return self.digest is None or not self.digest.shift
+        return self.counts is None or not self.counts.shift
 
     def total_weight(self) -> float | None:
         """Of the rows that have weights; None if there are none."""
         weights = [self.weighted[2]] if self.weighted else []
-        if self.digest and self.digest.is_weighted:
-            weights += self.digest.tp[-1:], self.digest.fp[-1:]
+        if self.counts and self.counts.is_weighted:
+            weights += self.counts.tp[-1:], self.counts.fp[-1:]
         with np.errstate(over="ignore"):
             return sum(part.sum(dtype=np.float64).item() for part in weights) if weights else None
 
     def area(self, metric: Metric) -> Area:
-        if self.digest is None and len(forms := self._rows()) == 1:
-            return area_of_rows(forms[0], metric)
-        return area_of_tally(self.tally(), metric)
+        if self.counts is None and len(forms := self._as_rows()) == 1:
+            return metric.of_rows(forms[0])
+        return metric.of_tally(self.tally())
 
     def tally(self) -> Tally:
-        return self.digested().tally(self.backend, self.format)
+        return self.counted().tally(self.backend, self.format)
 
-    def digested(self) -> Digest:
-        """All the rows as one digest."""
-        backend, shift = self.backend, 0 if self.digest is None else self.digest.shift
-        digests = [] if self.digest is None else [self.digest]
-        for rows in self._rows():
+    def counted(self) -> ScoreCounts:
+        """All the rows in the third form."""
+        backend, shift = self.backend, 0 if self.counts is None else self.counts.shift
+        parts = [] if self.counts is None else [self.counts]
+        for rows in self._as_rows():
             n_pos = int(backend.xp.count_nonzero(rows.roles))
-            digest = Digest.of(rank(rows, keys=True), len(rows.roles) - n_pos, n_pos)
-            digests.append(coarsened(backend, digest, shift))
-        if not digests:
+            counts = ScoreCounts.of(rank(rows, keys=True), len(rows.roles) - n_pos, n_pos)
+            parts.append(coarsened(backend, counts, shift))
+        if not parts:
             keys, sums = backend.xp.empty(0, self.format.key_dtype), backend.xp.empty(0, np.int64)
-            return Digest(keys, sums, sums, keys, 0, 0, 0)
-        return functools.reduce(functools.partial(added, backend), digests)
+            return ScoreCounts(keys, sums, sums, keys, 0, 0, 0)
+        return functools.reduce(functools.partial(added, backend), parts)
 
     def on(self, backend: Backend) -> BinaryState:
         """The same rows on another backend."""
@@ -102,27 +117,27 @@ class BinaryState:
             backend=backend,
             plain=None if self.plain is None else move(self.plain),
             weighted=self.weighted and tuple(map(move, self.weighted)),
-            digest=self.digest and self.digest.mapped(move),
+            counts=self.counts and self.counts.mapped(move),
         )
 
     def widened(self, format: ScoreFormat) -> BinaryState:
         if format is self.format:
             return self
         if not self.is_exact:  # the buckets of two formats do not nest
-            raise RoundingError
+            raise rounding_error(self.format, format)
 
         def widen(scores: Array) -> Array:
             return widened(self.backend, scores, self.format, format)
 
-        if digest := self.digest:
-            keys = self.backend.keys(widen(self.format.decode(digest.keys)), format)
-            digest = replace(digest, keys=keys, mixed=digest.mixed.astype(keys.dtype))
+        if counts := self.counts:
+            keys = self.backend.keys(widen(self.format.decode(counts.keys)), format)
+            counts = replace(counts, keys=keys, mixed=counts.mixed.astype(keys.dtype))
         return replace(
             self,
             format=format,
             plain=None if self.plain is None else widen(self.plain),
             weighted=self.weighted and (widen(self.weighted[0]), *self.weighted[1:]),
-            digest=digest,
+            counts=counts,
         )
 
     def compacted(self, max_bytes: int | None) -> BinaryState:
@@ -130,18 +145,18 @@ class BinaryState:
         overflows = max_bytes is not None and self.nbytes > max_bytes
         if self.is_exact and not overflows and not self._repeats():
             return self
-        digest = self.digested()
-        whole = BinaryState(self.backend, self.format, self.n_given, digest=digest)
+        counts = self.counted()
+        whole = BinaryState(self.backend, self.format, self.n_given, counts=counts)
         if self.is_exact:
-            exact = whole if digest.is_weighted else whole._with_rare_scores_plain(digest)
+            exact = whole if counts.is_weighted else whole._with_rare_scores_plain(counts)
             exact = min(self, exact, key=lambda state: state.nbytes)
             if max_bytes is None or exact.nbytes <= max_bytes:
                 return exact
         if max_bytes is None:
             return whole
-        return replace(whole, digest=fitted(self.backend, digest, max_bytes * 3 // 4))
+        return replace(whole, counts=fitted(self.backend, counts, max_bytes * 3 // 4))
 
-    def _rows(self) -> list[Rows]:
+    def _as_rows(self) -> list[Rows]:
         forms = []
         if self.plain is not None:
             roles = self.backend.xp.zeros(len(self.plain), np.uint8)
@@ -159,24 +174,26 @@ class BinaryState:
         probe.sort()
         return 4 * int(self.backend.xp.count_nonzero(probe[1:] == probe[:-1])) > len(probe)
 
-    def _with_rare_scores_plain(self, digest: Digest) -> BinaryState:
+    def _with_rare_scores_plain(self, counts: ScoreCounts) -> BinaryState:
         """Each score in the smaller of two forms: an entry, or a copy for each of its rows."""
-        xp, size = self.backend.xp, digest.keys.itemsize
-        most_copies = (size + 2 * digest.tp.itemsize) // size
-        neg, pos = digest.weights()
+        xp, size = self.backend.xp, counts.keys.itemsize
+        most_copies = (size + 2 * counts.tp.itemsize) // size
+        neg, pos = counts.weights()
         is_common = neg + pos > most_copies
         rare, common = xp.flatnonzero(~is_common), xp.flatnonzero(is_common)
-        scores = self.format.decode(digest.keys[rare])
+        scores = self.format.decode(counts.keys[rare])
         sides = [
-            [scores[counts > copies] for copies in range(most_copies)]
-            for counts in (neg[rare], pos[rare])
+            [scores[rows > copies] for copies in range(most_copies)]
+            for rows in (neg[rare], pos[rare])
         ]
         plain = BinaryState.of_sides(self.backend, self.format, self.n_given, sides)
         if not len(common):
             return plain
         tp, fp = pos[common].cumsum(), neg[common].cumsum()
-        counted = Digest(digest.keys[common], tp, fp, digest.mixed, 0, int(fp[-1]), int(tp[-1]))
-        return replace(plain, digest=counted)
+        counted = ScoreCounts(
+            counts.keys[common], tp, fp, counts.mixed, 0, int(fp[-1]), int(tp[-1])
+        )
+        return replace(plain, counts=counted)
 
 
 def joined(states: Sequence[BinaryState]) -> BinaryState:
@@ -191,10 +208,10 @@ def joined(states: Sequence[BinaryState]) -> BinaryState:
         result = BinaryState.of_sides(backend, format, n_given, sides)
     if weighted := [state.weighted for state in states if state.weighted]:
         result = replace(result, weighted=joined_rows(backend, weighted))
-    digests = [state.digest for state in states if state.digest]
-    while len(digests) > 1:  # in pairs, so that no entry is copied once per state
-        digests = [*digests[2:], added(backend, *digests[:2])]
-    return replace(result, digest=digests[0]) if digests else result
+    parts = [state.counts for state in states if state.counts]
+    while len(parts) > 1:  # in pairs, so that no entry is copied once per state
+        parts = [*parts[2:], added(backend, *parts[:2])]
+    return replace(result, counts=parts[0]) if parts else result
 
 
 def joined_rows(

@@ -1,7 +1,7 @@
-"""Binary rows as they arrive. Use a stream inside ``with stream.backend:``.
+"""Where binary rows go as they arrive. Use a store inside ``with store.backend:``.
 
-Rows that a stream had no memory for may be given again. So once they are stored, nothing may raise
-``MemoryError``: compacting that fails is left to the next call.
+A user may repeat an update that raised ``MemoryError``. So once its rows are stored, nothing may
+raise that: compacting that fails is left to the next call.
 """
 
 from __future__ import annotations
@@ -16,61 +16,68 @@ from gpuauc._backends.keys import FORMAT_OF_DTYPE, Array, ScoreFormat
 from gpuauc._backends.layout import KEYS_OF_16_BITS
 from gpuauc._backends.protocol import Backend
 from gpuauc._backends.row_store import RowStore
-from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows
+from gpuauc._backends.types import (
+    NEGATIVE,
+    POSITIVE,
+    Rows,
+)
 from gpuauc._streams.binary_state import BinaryState, joined, joined_rows
-from gpuauc._streams.score_counts import Digest, tally_of_histogram
+from gpuauc._streams.score_counts import (
+    ScoreCounts,
+    tally_of_histogram,
+)
 
-HISTOGRAM_STREAM_BYTES = 2_000_000
+HISTOGRAM_BYTES = 2_000_000
 
 
-def binary_stream(
+def binary_store(
     backend: Backend, format: ScoreFormat, max_bytes: int | None
-) -> RowStream | HistogramStream:
-    if format.bits == 16 and (max_bytes is None or max_bytes >= HISTOGRAM_STREAM_BYTES):
-        return HistogramStream(backend, format)
-    return RowStream(backend, format, max_bytes)
+) -> ScoreStore | HistogramStore:
+    if format.bits == 16 and (max_bytes is None or max_bytes >= HISTOGRAM_BYTES):
+        return HistogramStore(backend, format)
+    return ScoreStore(backend, format, max_bytes)
 
 
-class RowStream:
+class ScoreStore:
     """Keeps the rows, and compacts them each time that they have grown severalfold."""
 
     def __init__(self, backend: Backend, format: ScoreFormat, max_bytes: int | None) -> None:
         self.backend, self.format, self._max_bytes = backend, format, max_bytes
-        self._collector: RowStore | None = None
+        self._rows: RowStore | None = None
         self._weighted: list[tuple[Array, Array, Array]] = []
         self._states = [BinaryState(backend, format)]
-        self._bytes_beside_collector = 0
+        self._other_bytes = 0
         self._review_bytes = tuning.STREAM_REVIEW_BYTES
 
     @property
     def nbytes(self) -> int:
-        return self._bytes_beside_collector + (self._collector.nbytes if self._collector else 0)
+        return self._other_bytes + (self._rows.nbytes if self._rows else 0)
 
     @property
     def is_exact(self) -> bool:
         return all(state.is_exact for state in self._states)
 
-    def collector(self) -> RowStore | None:
+    def row_store(self) -> RowStore | None:
         """Where unweighted rows may go until the next call of another method."""
-        if self._collector is None and not self._weighted:
-            self._collector = self._new_collector()
-        return None if self._weighted else self._collector
+        if self._rows is None and not self._weighted:
+            self._rows = self._new_row_store()
+        return None if self._weighted else self._rows
 
     def add(self, rows: Rows) -> None:
         if rows.weights is None:
-            self._collector = self._collector or self._new_collector()
-            self._collector.add(rows.scores, rows.roles)
+            self._rows = self._rows or self._new_row_store()
+            self._rows.add(rows.scores, rows.roles)
         else:
             self._weighted.append((rows.scores.copy(), rows.roles.copy(), rows.weights.copy()))
-            self._bytes_beside_collector += sum(array.nbytes for array in self._weighted[-1])
-        given = self._collector.rows * self.format.storage.itemsize if self._collector else 0
-        if max(self.nbytes, self._bytes_beside_collector + given) > self._update_bytes():
+            self._other_bytes += sum(array.nbytes for array in self._weighted[-1])
+        given = self._rows.rows * self.format.storage.itemsize if self._rows else 0
+        if max(self.nbytes, self._other_bytes + given) > self._update_bytes():
             with suppress(MemoryError):
                 self.contents(review=True)
 
     def absorb(self, state: BinaryState) -> None:
         self._states.append(state)
-        self._bytes_beside_collector += state.nbytes
+        self._other_bytes += state.nbytes
         if self._max_bytes or self.nbytes > self._review_bytes:
             with suppress(MemoryError):
                 self.contents(review=True)
@@ -85,8 +92,8 @@ class RowStream:
 
     def _joined(self) -> BinaryState:
         backend, format, states = self.backend, self.format, [*self._states]
-        if collector := self._collector:
-            states.append(BinaryState.of_sides(backend, format, collector.rows, collector.sides()))
+        if row_store := self._rows:
+            states.append(BinaryState.of_sides(backend, format, row_store.rows, row_store.sides()))
         if self._weighted:
             scores, roles, _ = weighted = joined_rows(backend, self._weighted)
             states.append(
@@ -97,20 +104,20 @@ class RowStream:
         return joined(states)
 
     def _hold(self, state: BinaryState) -> None:
-        self._states, self._weighted, self._collector = [state], [], None
-        self._bytes_beside_collector = state.nbytes
+        self._states, self._weighted, self._rows = [state], [], None
+        self._other_bytes = state.nbytes
 
-    def _new_collector(self) -> RowStore:
-        room = max(0, self._update_bytes() - self._bytes_beside_collector)
+    def _new_row_store(self) -> RowStore:
+        room = max(0, self._update_bytes() - self._other_bytes)
         return self.backend.row_store(self.format, room // self.format.storage.itemsize, None)
 
     def _update_bytes(self) -> int:
         """The size past which an update compacts the rows, and so waits for a GPU."""
-        patience = 0 if self.backend.xp is np else tuning.GPU_STREAM_REVIEW_BYTES
-        return min(max(self._review_bytes, patience), self._max_bytes or sys.maxsize)
+        least = max(self._review_bytes, self.backend.compaction_bytes)
+        return min(least, self._max_bytes or sys.maxsize)
 
 
-class HistogramStream:
+class HistogramStore:
     """Keeps a count, or once any row has had a weight a float64 sum, for each role and key."""
 
     is_exact = True
@@ -118,7 +125,7 @@ class HistogramStream:
     def __init__(self, backend: Backend, format: ScoreFormat) -> None:
         self.backend, self.format = backend, format
         self._table = backend.xp.zeros((2, KEYS_OF_16_BITS), np.int64)
-        self._collector = backend.row_store(format, sys.maxsize, self._table)
+        self._rows = backend.row_store(format, sys.maxsize, self._table)
         self._class_rows: Array | None = None  # beside a table of weights
         self._waiting: list[tuple[Array, Array, Array]] = []
         self._waiting_bytes = self._n_given = 0
@@ -127,22 +134,22 @@ class HistogramStream:
     def nbytes(self) -> int:
         return int(self._table.nbytes) + self._waiting_bytes
 
-    def collector(self) -> RowStore | None:
-        return self._collector if self._class_rows is None else None
+    def row_store(self) -> RowStore | None:
+        return self._rows if self._class_rows is None else None
 
     def add(self, rows: Rows) -> None:
         if rows.weights is None and self._class_rows is None:
-            self._collector.add(rows.scores, rows.roles)
+            self._rows.add(rows.scores, rows.roles)
         else:
             self._add_weighted(rows.scores, rows.roles, rows.weights)
             self._n_given += len(rows.scores)
 
     def absorb(self, state: BinaryState) -> None:
-        digest = state.digested()
-        if digest.is_weighted:
+        counts = state.counted()
+        if counts.is_weighted:
             self._start_weighing()
-        table = digest.histogram(self.backend, self._table.dtype)
-        self._add_table(table, self.backend.asarray(np.array([digest.n_neg, digest.n_pos])))
+        table = counts.histogram(self.backend, self._table.dtype)
+        self._add_table(table, self.backend.asarray(np.array([counts.n_neg, counts.n_pos])))
         self._n_given += state.n_given
 
     def contents(self) -> BinaryState:
@@ -153,8 +160,8 @@ class HistogramStream:
             class_rows = self._table.sum(axis=1)
         else:
             tally, class_rows = tally_of_histogram(backend, format, self._table), self._class_rows
-        digest = Digest.of(tally, *class_rows.tolist()) if len(tally.tp) else None
-        return BinaryState(backend, format, self._n_given + self._collector.rows, digest=digest)
+        counts = ScoreCounts.of(tally, *class_rows.tolist()) if len(tally.tp) else None
+        return BinaryState(backend, format, self._n_given + self._rows.rows, counts=counts)
 
     def _add_table(self, table: Array, class_rows: Array) -> None:
         """In place, so that neither sum can fail for memory without the other."""
@@ -167,15 +174,15 @@ class HistogramStream:
         if self._class_rows is None:
             idle = self.backend.row_store(self.format, 0, None)
             self._class_rows, self._table = self._table.sum(axis=1), self._table.astype(np.float64)
-            self._n_given += self._collector.rows
-            self._collector = idle
+            self._n_given += self._rows.rows
+            self._rows = idle
 
     def _add_weighted(self, scores: Array, roles: Array, weights: Array | None) -> None:
         self._start_weighing()
         weights = self.backend.xp.ones(len(scores), np.float32) if weights is None else weights
         self._waiting.append((self.backend.keys(scores, self.format), roles.copy(), weights.copy()))
         self._waiting_bytes += sum(array.nbytes for array in self._waiting[-1])
-        if self.nbytes > HISTOGRAM_STREAM_BYTES:
+        if self.nbytes > HISTOGRAM_BYTES:
             with suppress(MemoryError):
                 self._weigh_waiting_rows()
 

@@ -1,6 +1,6 @@
-"""A snapshot as named NumPy arrays, which is what files, pickles and other ranks get.
+"""An accumulator's state as named NumPy arrays, for files, pickles and other ranks.
 
-docs/streams.md lists the names. Reading trusts nothing, since kernels index by these values.
+docs/streams.md lists the names. Reading checks every array, since kernels index by these values.
 """
 
 from __future__ import annotations
@@ -13,12 +13,18 @@ import numpy as np
 
 from gpuauc._backends.cpu import CPU
 from gpuauc._backends.keys import FLOAT64, Array, ScoreFormat, score_format
-from gpuauc._backends.types import DROPPED, POSITIVE
+from gpuauc._backends.types import (
+    DROPPED,
+    POSITIVE,
+)
 from gpuauc._ranking.columns import Matrix
 from gpuauc._streams.binary_state import BinaryState
 from gpuauc._streams.matrix_state import MatrixState, arrays_of
-from gpuauc._streams.options import Options, Snapshot, read_options
-from gpuauc._streams.score_counts import Digest
+from gpuauc._streams.options import Options, read_options
+from gpuauc._streams.score_counts import (
+    ScoreCounts,
+)
+from gpuauc._streams.state import State
 
 VERSION = 1
 _MARK = "gpuauc_accumulator"
@@ -43,7 +49,7 @@ def write(path: str | os.PathLike[str], arrays: Arrays) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> Snapshot:
+def read(path: str | os.PathLike[str]) -> State:
     with Path(path).open("rb") as file:
         try:
             with np.load(file, allow_pickle=False) as archive:
@@ -58,15 +64,15 @@ def read(path: str | os.PathLike[str]) -> Snapshot:
     return decode(arrays, repr(os.fspath(path)))
 
 
-def encode(snapshot: Snapshot) -> Arrays:
+def encode(state: State) -> Arrays:
     fields: dict[str, Any] = {
         _MARK: VERSION,
-        **snapshot.options._asdict(),
-        "negative": snapshot.negative,
-        "n_not_summing": snapshot.n_not_summing,
-        "fault": snapshot.fault,
+        **state.options._asdict(),
+        "negative": state.negative,
+        "n_not_summing": state.n_not_summing,
+        "fault": state.fault,
     }
-    if contents := snapshot.contents and snapshot.contents.on(CPU):
+    if contents := state.contents and state.contents.on(CPU):
         fields["dtype"] = contents.format.name
     if isinstance(contents, BinaryState):
         fields |= _binary_fields(contents, "")
@@ -78,7 +84,7 @@ def encode(snapshot: Snapshot) -> Arrays:
     return {**arrays, "n_arrays": np.asarray(len(arrays) + 1)}
 
 
-def decode(arrays: Arrays, source: str) -> Snapshot:
+def decode(arrays: Arrays, source: str) -> State:
     if _MARK not in arrays:
         raise ValueError(
             f"{source} is not a saved Accumulator. Pass a file that Accumulator.save() wrote."
@@ -98,8 +104,8 @@ def decode(arrays: Arrays, source: str) -> Snapshot:
 def _binary_fields(state: BinaryState, prefix: str) -> dict[str, Any]:
     fields = {"n_given": state.n_given, "plain": state.plain, "n_plain_neg": state.n_plain_neg}
     fields |= zip(("scores", "roles", "weights"), state.weighted or (), strict=False)
-    for name in ("keys", "tp", "fp", "mixed", "shift", "n_neg", "n_pos") if state.digest else ():
-        fields[name] = getattr(state.digest, name)
+    for name in ("keys", "tp", "fp", "mixed", "shift", "n_neg", "n_pos") if state.counts else ():
+        fields[name] = getattr(state.counts, name)
     return {prefix + name: value for name, value in fields.items()}
 
 
@@ -138,16 +144,18 @@ def _require_numbers(scores: Array, format: ScoreFormat) -> None:
     _require(not np.isnan(format.presentable(scores)).any(), "scores")
 
 
-def _snapshot(fields: _Fields) -> Snapshot:
+def _snapshot(fields: _Fields) -> State:
     _require(fields.count("n_arrays") == len(fields.arrays), "n_arrays")
     scalars = {name: fields.value(name) for name in Options._fields if name != "labels"}
     options = read_options(Options(**scalars, labels=fields.arrays.get("labels")))
     contents: BinaryState | MatrixState | None = None
     if "dtype" in fields:
         format = score_format(fields.value("dtype"))
-        contents = _matrix(fields, format, options) if options.width else _binary(fields, format)
+        contents = (
+            _matrix(fields, format, options) if options.n_columns else _binary(fields, format)
+        )
     negative, fault = fields.value("negative"), fields.value("fault")
-    return Snapshot(options, contents, negative, fields.count("n_not_summing"), fault)
+    return State(options, contents, negative, fields.count("n_not_summing"), fault)
 
 
 def _binary(fields: _Fields, format: ScoreFormat) -> BinaryState:
@@ -160,11 +168,11 @@ def _binary(fields: _Fields, format: ScoreFormat) -> BinaryState:
         _require(roles.max() <= POSITIVE, "roles")
         weighted = scores, roles, fields.weights(roles <= POSITIVE)
     n_plain_neg = fields.count("n_plain_neg", 0 if plain is None else len(plain))
-    digest = _digest(fields, format) if "keys" in fields else None
-    return BinaryState(CPU, format, fields.count("n_given"), plain, n_plain_neg, weighted, digest)
+    counts = _score_counts(fields, format) if "keys" in fields else None
+    return BinaryState(CPU, format, fields.count("n_given"), plain, n_plain_neg, weighted, counts)
 
 
-def _digest(fields: _Fields, format: ScoreFormat) -> Digest:
+def _score_counts(fields: _Fields, format: ScoreFormat) -> ScoreCounts:
     keys, mixed = (fields.array(name, format.key_dtype) for name in ("keys", "mixed"))
     _require((keys[1:] > keys[:-1]).all() and np.isin(mixed, keys).all(), "keys")
     _require_numbers(format.decode(keys), format)
@@ -173,17 +181,17 @@ def _digest(fields: _Fields, format: ScoreFormat) -> Digest:
     for sums in tp, fp:
         _require(np.isfinite(sums).all() and (np.diff(sums, prepend=0) >= 0).all(), "tp or fp")
     shift = fields.count("shift", format.bits - 1)
-    return Digest(keys, tp, fp, mixed, shift, fields.count("n_neg"), fields.count("n_pos"))
+    return ScoreCounts(keys, tp, fp, mixed, shift, fields.count("n_neg"), fields.count("n_pos"))
 
 
 def _matrix(fields: _Fields, format: ScoreFormat, options: Options) -> MatrixState:
-    width, rows = options.width or 0, None
+    n_columns, rows = options.n_columns or 0, None
     if "scores" in fields:
-        shape = len(fields.arrays["scores"]), width
+        shape = len(fields.arrays["scores"]), n_columns
         rows = Matrix(CPU, format, fields.array("scores", format.storage, shape=shape))
         if options.num_classes:
             rows.classes = fields.array("classes", np.int32, shape=shape[:1])
-            _require(rows.classes.min() >= 0 and rows.classes.max() < width, "classes")
+            _require(rows.classes.min() >= 0 and rows.classes.max() < n_columns, "classes")
             is_kept = np.ones(shape, bool)
         else:
             rows.roles = fields.array("roles", np.uint8, shape=shape)
@@ -193,6 +201,6 @@ def _matrix(fields: _Fields, format: ScoreFormat, options: Options) -> MatrixSta
         rows.weights = fields.weights(is_kept.any(axis=1)) if "weights" in fields else None
     columns = tuple(
         _binary(_Fields(fields.arrays, f"column{index}_"), FLOAT64 if options.softmax else format)
-        for index in range(width if "column0_n_given" in fields else 0)
+        for index in range(n_columns if "column0_n_given" in fields else 0)
     )
     return MatrixState(CPU, format, bool(options.softmax), fields.count("n_given"), rows, columns)

@@ -1,22 +1,26 @@
-"""Multi-class and multilabel rows, at rest and as they arrive."""
+"""The multi-class or multilabel rows that a stream has seen."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpuauc._backends.keys import FLOAT64, Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.types import DROPPED
+from gpuauc._backends.types import (
+    DROPPED,
+)
+from gpuauc._metrics.metric import Area, Areas, Metric
+from gpuauc._metrics.scoring import InMemory
 from gpuauc._ranking.columns import Matrix
 from gpuauc._ranking.softmax import Softmax
+from gpuauc._ranking.tally import NoRowsError
 from gpuauc._streams.binary_state import BinaryState, joined, moved
-from gpuauc._streams.widening import joined_weights, widened
-
-_LOOSE_PIECES = 256  # then they are joined, because each array carries 100 bytes of its own
+from gpuauc._streams.widening import (
+    widened,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +36,7 @@ class MatrixState:
 
     @property
     def nbytes(self) -> int:
-        return sum(column.nbytes for column in self.columns) + _nbytes(self.rows)
+        return sum(column.nbytes for column in self.columns) + nbytes_of(self.rows)
 
     @property
     def is_exact(self) -> bool:
@@ -48,10 +52,31 @@ class MatrixState:
         return max(filter(None, (column.total_weight() for column in self.columns)), default=None)
 
     def ranked_rows(self) -> Matrix:
-        assert self.rows is not None
+        if self.rows is None:
+            raise NoRowsError
         if not self.softmax:
             return self.rows
         return replace(self.rows, softmax=Softmax.of(self.backend, self.rows.scores, self.format))
+
+    # As a `Source` of areas
+
+    def pooled_area(self, metric: Metric) -> Area:
+        if self.columns:
+            return self.pooled().area(metric)
+        return InMemory(self.ranked_rows()).pooled_area(metric)
+
+    def column_areas(self, metric: Metric) -> Areas:
+        if self.columns:
+            return Areas.of([column.area(metric) for column in self.columns])
+        return InMemory(self.ranked_rows()).column_areas(metric)
+
+    def row_areas(self, metric: Metric) -> tuple[Array, Array]:
+        return InMemory(self.ranked_rows()).row_areas(metric)
+
+    def pair_areas(self, metric: Metric) -> tuple[Array, Array]:
+        return InMemory(self.ranked_rows()).pair_areas(metric)
+
+    # As binary problems
 
     def column_states(self, columns: Sequence[int]) -> Iterator[BinaryState]:
         """Each column against the rest, one at a time."""
@@ -83,6 +108,8 @@ class MatrixState:
             return BinaryState.of_rows(self.ranked_rows().pooled())
         return joined([self.empty_column(), *self.columns])
 
+    # Copies
+
     def on(self, backend: Backend) -> MatrixState:
         if backend is self.backend:
             return self
@@ -102,83 +129,6 @@ class MatrixState:
         return replace(self, format=format, rows=rows, columns=columns)
 
 
-class MatrixStream:
-    """Use it inside ``with stream.backend:``. Columns and waiting rows share ``max_bytes``."""
-
-    def __init__(
-        self, backend: Backend, format: ScoreFormat, max_bytes: int | None, *, softmax: bool
-    ) -> None:
-        self.backend, self.format = backend, format
-        self._max_bytes, self._softmax = max_bytes, softmax
-        self._pieces: list[Matrix] = []
-        self._columns: tuple[BinaryState, ...] = ()
-        self.nbytes = self._n_given = self._joined = 0
-
-    @property
-    def is_exact(self) -> bool:
-        return all(column.is_exact for column in self._columns)
-
-    def add(self, matrix: Matrix) -> None:
-        piece = _without_dropped_rows(matrix) if self.backend.xp is np else matrix
-        self._hold(mapped(matrix, lambda array: array.copy()) if piece is matrix else piece)
-        self._n_given += len(matrix.scores)
-        self._keep_in_bounds()
-
-    def absorb(self, state: MatrixState) -> None:
-        if state.columns:
-            self._add_columns(iter(state.columns), len(state.columns))
-        if state.rows:
-            self._hold(state.rows)
-        self._n_given += state.n_given
-        self._keep_in_bounds()
-
-    def contents(self) -> MatrixState:
-        state = self._joined_pieces()
-        if self._columns and state.rows:
-            self._split_into_columns(state)
-            state = replace(state, rows=None)
-        return replace(state, columns=self._columns)
-
-    def _hold(self, piece: Matrix) -> None:
-        self._pieces.append(piece)
-        self.nbytes += _nbytes(piece)
-        if len(self._pieces) - self._joined == _LOOSE_PIECES and self.backend.xp is np:
-            self._replace_pieces(
-                [*self._pieces[: self._joined], _join(self._pieces[self._joined :])]
-            )
-
-    def _replace_pieces(self, pieces: list[Matrix]) -> None:
-        self._pieces, self._joined = pieces, len(pieces)
-        self.nbytes = sum(map(_nbytes, pieces)) + sum(column.nbytes for column in self._columns)
-
-    def _joined_pieces(self) -> MatrixState:
-        rows = _without_dropped_rows(_join(self._pieces)) if self._pieces else None
-        rows = rows if rows and len(rows.scores) else None
-        self._replace_pieces([rows] if rows else [])
-        return MatrixState(self.backend, self.format, self._softmax, self._n_given, rows)
-
-    def _keep_in_bounds(self) -> None:
-        if self._max_bytes is not None and self.nbytes > self._max_bytes:
-            with suppress(MemoryError):  # the rows are stored, and the next call tries again
-                state = self._joined_pieces()
-                if self._columns or self.nbytes > self._max_bytes:
-                    self._split_into_columns(state)
-
-    def _split_into_columns(self, state: MatrixState) -> None:
-        if state.rows:
-            width = state.rows.scores.shape[1]
-            self._add_columns(state.column_states(range(width)), width)
-            self._replace_pieces([])
-
-    def _add_columns(self, columns: Iterator[BinaryState], width: int) -> None:
-        share = self._max_bytes and self._max_bytes // (2 * width)
-        self._columns = tuple(
-            joined([*self._columns[index : index + 1], column]).compacted(share)
-            for index, column in enumerate(columns)
-        )
-        self._replace_pieces(self._pieces)
-
-
 def mapped(matrix: Matrix, function: Callable[[Array], Array]) -> Matrix:
     """Apply ``function`` to each array, all of which have one item per row."""
     return replace(matrix, **{name: function(array) for name, array in arrays_of(matrix).items()})
@@ -189,30 +139,5 @@ def arrays_of(matrix: Matrix | None) -> dict[str, Array]:
     return {name: array for name in names if (array := getattr(matrix, name)) is not None}
 
 
-def _nbytes(matrix: Matrix | None) -> int:
+def nbytes_of(matrix: Matrix | None) -> int:
     return sum(array.nbytes for array in arrays_of(matrix).values())
-
-
-def _without_dropped_rows(matrix: Matrix) -> Matrix:
-    if matrix.classes is None or (is_kept := matrix.classes >= 0).all():
-        return matrix
-    kept = matrix.backend.xp.flatnonzero(is_kept)
-    return mapped(matrix, lambda array: array[kept])
-
-
-def _join(pieces: list[Matrix]) -> Matrix:
-    first, xp = pieces[0], pieces[0].backend.xp
-    if len(pieces) == 1:
-        return first
-    whole = Matrix(first.backend, first.format, xp.concatenate([p.scores for p in pieces]))
-    if first.classes is None:
-        whole.roles = xp.concatenate([piece.roles for piece in pieces])
-    else:
-        whole.classes = xp.concatenate([piece.classes for piece in pieces])
-    if any(piece.weights is not None for piece in pieces):
-        weights = [
-            xp.ones(len(piece.scores), np.float32) if piece.weights is None else piece.weights
-            for piece in pieces
-        ]
-        whole.weights = joined_weights(first.backend, weights)
-    return whole

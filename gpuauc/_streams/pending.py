@@ -1,7 +1,7 @@
 """Small batches on a GPU, kept to be checked together.
 
-Checking takes dozens of launches however few the rows, and its findings wait for the next result
-in any case.
+Checking takes dozens of launches however few the rows, and a bad value is not reported before
+the next result in any case.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ _FIELDS = ("scores", "labels", "weights", "keep")
 _MOST_BATCHES = 256
 
 
-class Backlog:
+class PendingBatches:
     """Copies of aligned batches with the dtypes of ``example``, which is not one of them."""
 
     def __init__(self, example: Batch) -> None:

@@ -1,4 +1,4 @@
-"""Tallies that are added together, and coarsened to fit a number of entries."""
+"""Scores that are counted, not stored row by row: added together, and coarsened to fit."""
 
 from __future__ import annotations
 
@@ -12,14 +12,19 @@ from numpy.typing import DTypeLike
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.layout import KEYS_OF_16_BITS
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.types import Rows, SuspectRowsError, Tally
-from gpuauc._ranking.tally import Area, rank
+from gpuauc._backends.types import (
+    Rows,
+    Tally,
+)
+from gpuauc._inputs.errors import TOO_HEAVY
+from gpuauc._metrics.metric import Area
+from gpuauc._ranking.tally import rank
 
 _ROUNDING = 1e-12  # the most that a float64 area is off
 
 
 @dataclass(frozen=True, slots=True)
-class Digest:
+class ScoreCounts:
     """A tally whose arrays never change.
 
     With a ``shift``, keys that are equal in ``key >> shift`` share one entry. It has the lowest of
@@ -36,7 +41,7 @@ class Digest:
     n_pos: int
 
     @classmethod
-    def of(cls, tally: Tally, n_neg: int, n_pos: int) -> Digest:
+    def of(cls, tally: Tally, n_neg: int, n_pos: int) -> ScoreCounts:
         assert tally.keys is not None
         none = tally.backend.xp.empty(0, tally.keys.dtype)
         return cls(tally.keys, tally.tp, tally.fp, none, 0, n_neg, n_pos)
@@ -49,14 +54,12 @@ class Digest:
     def is_weighted(self) -> bool:
         return bool(self.tp.dtype.kind == "f")
 
-    def mapped(self, function: Callable[[Array], Array]) -> Digest:
+    def mapped(self, function: Callable[[Array], Array]) -> ScoreCounts:
         arrays = map(function, (self.keys, self.tp, self.fp, self.mixed))
-        return Digest(*arrays, self.shift, self.n_neg, self.n_pos)  # type: ignore[call-arg]
+        return ScoreCounts(*arrays, self.shift, self.n_neg, self.n_pos)  # type: ignore[call-arg]
 
     def tally(self, backend: Backend, format: ScoreFormat) -> Tally:
-        size = len(self.keys)
-        starts = backend.xp.arange(2 if size else 1, dtype=np.int64) * size
-        return Tally(backend, format, self.tp, self.fp, starts, starts[:-1], self.keys)
+        return Tally.unsegmented(backend, format, self.tp, self.fp, self.keys)
 
     def weights(self) -> tuple[Array, Array]:
         """The negative and the positive weight of each entry."""
@@ -94,7 +97,7 @@ def tally_of_weights(
     return tally
 
 
-def added(backend: Backend, first: Digest, second: Digest) -> Digest:
+def added(backend: Backend, first: ScoreCounts, second: ScoreCounts) -> ScoreCounts:
     """Running sums add up key by key, so no weight is ever recovered as a difference."""
     xp = backend.xp
     keys = xp.concatenate([first.keys, second.keys])
@@ -102,49 +105,49 @@ def added(backend: Backend, first: Digest, second: Digest) -> Digest:
     keys = keys[_last_of_each_run(backend, keys)]
     dtype = np.result_type(first.tp.dtype, second.tp.dtype)
     tp, fp = xp.zeros(len(keys), dtype), xp.zeros(len(keys), dtype)
-    for digest in first, second:
-        reached = xp.searchsorted(digest.keys, keys, "right")
-        for total, sums in (tp, digest.tp), (fp, digest.fp):
+    for counts in first, second:
+        reached = xp.searchsorted(counts.keys, keys, "right")
+        for total, sums in (tp, counts.tp), (fp, counts.fp):
             with np.errstate(over="ignore"):
                 total += xp.concatenate([xp.zeros(1, sums.dtype), sums]).take(reached)
     if dtype.kind == "f" and len(keys) and 2 * (tp[-1].item() + fp[-1].item()) == np.inf:
-        raise SuspectRowsError
+        raise ValueError(TOO_HEAVY)
     mixed = xp.concatenate([first.mixed, second.mixed])
-    counts = first.n_neg + second.n_neg, first.n_pos + second.n_pos
+    rows = first.n_neg + second.n_neg, first.n_pos + second.n_pos
     return coarsened(
-        backend, Digest(keys, tp, fp, mixed, 0, *counts), max(first.shift, second.shift)
+        backend, ScoreCounts(keys, tp, fp, mixed, 0, *rows), max(first.shift, second.shift)
     )
 
 
-def coarsened(backend: Backend, digest: Digest, shift: int) -> Digest:
-    if shift <= digest.shift:
-        return digest
-    last = _last_of_each_run(backend, digest.keys >> digest.keys.dtype.type(shift))
-    keys = digest.keys[last]
+def coarsened(backend: Backend, counts: ScoreCounts, shift: int) -> ScoreCounts:
+    if shift <= counts.shift:
+        return counts
+    last = _last_of_each_run(backend, counts.keys >> counts.keys.dtype.type(shift))
+    keys = counts.keys[last]
     is_mixed = last > 0
     is_mixed[1:] = last[1:] - last[:-1] > 1
-    is_mixed[backend.xp.searchsorted(keys, digest.mixed)] = True
-    tp, fp = digest.tp[last], digest.fp[last]
-    return replace(digest, keys=keys, tp=tp, fp=fp, mixed=keys[is_mixed], shift=shift)
+    is_mixed[backend.xp.searchsorted(keys, counts.mixed)] = True
+    tp, fp = counts.tp[last], counts.fp[last]
+    return replace(counts, keys=keys, tp=tp, fp=fp, mixed=keys[is_mixed], shift=shift)
 
 
-def fitted(backend: Backend, digest: Digest, max_bytes: int) -> Digest:
-    """The digest at the smallest shift that fits."""
-    entries = max_bytes // (2 * digest.keys.itemsize + 2 * digest.tp.itemsize)
-    if len(digest.keys) <= entries:
-        return digest
-    steps = digest.keys[1:] ^ digest.keys[:-1]  # neighbours stay apart while ``step >> shift``
+def fitted(backend: Backend, counts: ScoreCounts, max_bytes: int) -> ScoreCounts:
+    """Coarsened by the smallest shift that fits."""
+    entries = max_bytes // (2 * counts.keys.itemsize + 2 * counts.tp.itemsize)
+    if len(counts.keys) <= entries:
+        return counts
+    steps = counts.keys[1:] ^ counts.keys[:-1]  # neighbours stay apart while ``step >> shift``
     steps.sort()
-    return coarsened(backend, digest, steps[-entries].item().bit_length())
+    return coarsened(backend, counts, steps[-entries].item().bit_length())
 
 
-def roc_auc_doubt(backend: Backend, digest: Digest) -> Area:
+def roc_auc_error_bound(backend: Backend, counts: ScoreCounts) -> Area:
     """How far ROC AUC may be off: a pair within a mixed entry counts 1/2, not 0 or 1."""
-    pos, neg = (sums[-1].item() if len(sums) else 0 for sums in (digest.tp, digest.fp))
+    pos, neg = (sums[-1].item() if len(sums) else 0 for sums in (counts.tp, counts.fp))
     if not (pos and neg):
         return Area(math.nan, pos, neg)
-    at = backend.xp.searchsorted(digest.keys, digest.mixed)
-    neg_weights, pos_weights = digest.weights()
+    at = backend.xp.searchsorted(counts.keys, counts.mixed)
+    neg_weights, pos_weights = counts.weights()
     share_of_pairs = ((neg_weights[at] / neg) * (pos_weights[at] / pos)).sum().item()
     return Area(share_of_pairs / 2 + _ROUNDING, pos, neg)
 

@@ -1,212 +1,188 @@
-"""The way of a batch, or of another accumulator's rows, into an accumulator's stream."""
+"""The path of a batch, or of another accumulator's rows, into an accumulator's store.
+
+Every step that can refuse a batch comes before the first one that changes anything.
+"""
 
 from __future__ import annotations
 
 from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from gpuauc._backends.cpu import CPU
 from gpuauc._backends.keys import ScoreFormat
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.row_store import Shortcut
+from gpuauc._backends.row_store import LabelCodes, RowStore, Shortcut
 from gpuauc._backends.select import HOST, Origin, select_backend
-from gpuauc._backends.types import Rows
-from gpuauc._inputs.batch import Batch, read_batch
-from gpuauc._inputs.libraries import origin_of
-from gpuauc._ranking.columns import Matrix
-from gpuauc._streams.batch_checker import Screen
-from gpuauc._streams.binary_store import HistogramStream, RowStream, binary_stream
-from gpuauc._streams.errors import ranking, widening
-from gpuauc._streams.matrix_state import MatrixState, MatrixStream
-from gpuauc._streams.options import Options, Snapshot, align, check_mergeable
-from gpuauc._streams.pending import Backlog
-from gpuauc._streams.widening import common_format, widened
+from gpuauc._inputs.batch import Batch, origin_of_rows, read_batch
+from gpuauc._inputs.shapes import align
+from gpuauc._streams.batch_checker import BatchChecker
+from gpuauc._streams.binary_store import HistogramStore, ScoreStore, binary_store
+from gpuauc._streams.matrix_store import MatrixStore
+from gpuauc._streams.options import Options, check_mergeable
+from gpuauc._streams.pending import PendingBatches
+from gpuauc._streams.state import State, ranking
+from gpuauc._streams.widening import (
+    common_format,
+    widened,
+)
 from gpuauc._torch import is_one_of_many_ranks
 
-Stream: TypeAlias = RowStream | HistogramStream | MatrixStream
+Store: TypeAlias = ScoreStore | HistogramStore | MatrixStore
 
 
 def no_shortcut(y_true: Any, y_score: Any) -> bool:
     return False
 
 
-class Intake:
-    """Every step that can refuse comes before the first that changes the state."""
-
+class Stream:
     def __init__(self, options: Options, device: object) -> None:
         self.options, self.device = options, str(device)
         if self.device != "auto":
-            select_backend(device)
+            select_backend(device)  # so that a wrong device fails now
         self.origin = HOST  # of the first rows that lay on a GPU; array results go there
-        self.stream: Stream | None = None
-        self.shortcut: Shortcut = no_shortcut
-        self._backlog: Backlog | None = None
-        self._screen = Screen(options)
+        self.store: Store | None = None
+        self.shortcut: Shortcut = no_shortcut  # for a batch like the last one
+        self._pending: PendingBatches | None = None
+        self._checker = BatchChecker(options)
         self._orders: dict[Backend, AbstractContextManager[None]] = {}
-
-    def add(self, y_true: Any, y_score: Any, sample_weight: Any, mask: Any) -> None:
-        self.shortcut = no_shortcut
-        origin = origin_of(y_score)
-        backend = self._backend_for(origin_of(y_true) if origin is HOST else origin)
-        ignore_index = self.options.ignore_index
-        batch = read_batch(y_true, y_score, sample_weight, mask, ignore_index, backend=backend)
-        if not (batch.labels.size or batch.scores.size):
-            return
-        with backend, ranking(), self._order(backend):
-            align(batch, self.options)
-            if self.stream and self._backlog and self._backlog.suits(batch):
-                if self._backlog.is_full:
-                    self._clear_backlog()
-                self._backlog.hold(batch)
-                stream = self.stream
-            else:
-                self._clear_backlog()
-                stream = self._store(batch, y_true, y_score)
-        self._commit(stream, batch.origin)
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in (self.stream, self._backlog) if part is not None)
+        return sum(part.nbytes for part in (self.store, self._pending) if part is not None)
+
+    def add(self, y_true: Any, y_score: Any, sample_weight: Any, mask: Any) -> None:
+        self.shortcut, options = no_shortcut, self.options
+        backend = self._backend_for(origin_of_rows(y_true, y_score))
+        batch = read_batch(
+            y_true, y_score, options.label_options, sample_weight, mask, backend=backend
+        )
+        if not (batch.labels.size or batch.scores.size):
+            return
+        with backend, ranking(), self._order(backend):
+            align(batch, options.task, options.n_columns)
+            if self.store and self._pending and self._pending.suits(batch):
+                if self._pending.is_full:
+                    self._store_pending()
+                self._pending.hold(batch)
+                self._commit(self.store, batch.origin)
+            else:
+                self._store_pending()
+                self._commit(self._store_batch(batch, y_true, y_score), batch.origin)
 
     def defers(self, error: Exception) -> bool:
         """Keep a refusal for the next result if raising it now would leave other ranks waiting."""
         if is_shared := is_one_of_many_ranks():
-            self._screen.spoil(f"{error} An earlier batch was refused for this")
+            self._checker.spoil(f"{error} An earlier batch was refused for this")
         return is_shared
 
-    def absorb(self, other: Snapshot, origin: Origin = HOST) -> None:
-        self.shortcut, screen, contents = no_shortcut, self._screen, other.contents
-        is_split = isinstance(contents, MatrixState) and bool(contents.columns)
-        is_exact = contents is None or (contents.is_exact and not is_split)
+    def absorb(self, other: State, origin: Origin = HOST) -> None:
+        self.shortcut, checker, contents = no_shortcut, self._checker, other.contents
+        is_exact = contents is None or (contents.is_exact and not other.is_split)
         check_mergeable(self.options, other.options, is_exact=is_exact)
-        negative = screen.negative_among([other.negative])
+        negative = checker.negative_beside(other.negative)
         if contents is not None:
             backend = self._backend_for(origin)
             with backend, ranking(), self._order(backend):
-                self._clear_backlog()
-                stream, self._backlog = self._stream_for(backend, contents.format), None
-                with widening(stream.format, contents.format):
-                    stream.absorb(contents.on(backend).widened(stream.format))  # type: ignore[arg-type]
-            self._commit(stream, origin)
-        screen.negative, screen.fault = negative, screen.fault or other.fault
-        screen.n_not_summing += other.n_not_summing
+                self._store_pending()
+                store, self._pending = self._store_for(backend, contents.format), None
+                store.absorb(contents.on(backend).widened(store.format))  # type: ignore[arg-type]
+            self._commit(store, origin)
+        checker.negative, checker.fault = negative, checker.fault or other.fault
+        checker.n_not_summing += other.n_not_summing
 
-    def snapshot(self) -> Snapshot:
+    def state(self) -> State:
         """Waits for a GPU. After a fault the rows are of no use, so they are left out."""
-        self.shortcut, screen, contents = no_shortcut, self._screen, None
-        if self.stream is not None:
-            with self.stream.backend, ranking(), self._order(self.stream.backend):
-                self._clear_backlog()
-                screen.read_ledger(self.stream.backend)
-                contents = None if screen.fault else self.stream.contents()
-        return Snapshot(self.options, contents, screen.negative, screen.n_not_summing, screen.fault)
+        self.shortcut, checker, contents = no_shortcut, self._checker, None
+        if store := self.store:
+            with store.backend, ranking(), self._order(store.backend):
+                self._store_pending()
+                checker.read_fault_counts(store.backend)
+                contents = None if checker.fault else store.contents()
+        return State(self.options, contents, checker.negative, checker.n_not_summing, checker.fault)
 
-    def sound_snapshot(self) -> Snapshot:
-        snapshot = self.snapshot()
-        if snapshot.fault:
-            raise ValueError(snapshot.fault)
-        return snapshot
-
-    def _order(self, backend: Backend) -> AbstractContextManager[None]:
-        return self._orders.setdefault(backend, backend.stream_order())
+    def sound_state(self) -> State:
+        state = self.state()
+        if state.fault:
+            raise ValueError(state.fault)
+        return state
 
     def _backend_for(self, origin: Origin) -> Backend:
-        if self.stream is not None and self.stream.backend is not CPU:
-            return self.stream.backend
+        """Under "auto" the rows follow the first batch that is on a GPU, and then stay there."""
+        if self.store and (self.device != "auto" or self.origin is not HOST):
+            return self.store.backend
         return select_backend(self.device, origin)
 
-    def _stream_for(self, backend: Backend, format: ScoreFormat) -> Stream:
-        """The stream, or a copy that is wider or on ``backend``."""
-        options, old = self.options, self.stream
+    def _order(self, backend: Backend) -> AbstractContextManager[None]:
+        if backend not in self._orders:
+            self._orders[backend] = backend.stream_order()
+        return self._orders[backend]
+
+    def _store_for(self, backend: Backend, format: ScoreFormat) -> Store:
+        """The store, or a copy of it that is wider or on ``backend``."""
+        options, old = self.options, self.store
         common = format if old is None else common_format(old.format, format)
         if old is not None and old.format is common and old.backend is backend:
             return old
-        stream: Stream = (
-            binary_stream(backend, common, options.max_bytes)
-            if options.width is None
-            else MatrixStream(backend, common, options.max_bytes, softmax=bool(options.softmax))
+        store: Store = (
+            binary_store(backend, common, options.max_bytes)
+            if options.task == "binary"
+            else MatrixStore(backend, common, options.max_bytes, softmax=bool(options.softmax))
         )
         if old is not None:
-            with widening(old.format, format):
-                stream.absorb(old.contents().on(backend).widened(common))  # type: ignore[arg-type]
-        return stream
+            store.absorb(old.contents().on(backend).widened(common))  # type: ignore[arg-type]
+        return store
 
-    def _store(self, batch: Batch, y_true: Any, y_score: Any) -> Stream:
+    def _store_batch(self, batch: Batch, y_true: Any, y_score: Any) -> Store:
         """Check and store an aligned batch, and prepare for more like it."""
-        stream, given_format = self._stream_for(batch.backend, batch.format), batch.format
-        if stream.format is not given_format:
-            with widening(stream.format, given_format):
-                batch.scores = widened(batch.backend, batch.scores, given_format, stream.format)
-            batch.format = stream.format
-        if not self._collect(stream, batch):
-            self._screen_into(stream, batch)
-        self._backlog = None
-        if given_format is stream.format:
-            self._open_shortcut(stream, y_true, y_score, batch)
-            if self._may_wait(stream, batch):
-                self._backlog = Backlog(batch)
-        return stream
+        store, given_format = self._store_for(batch.backend, batch.format), batch.format
+        batch.scores = widened(batch.backend, batch.scores, given_format, store.format)
+        batch.format = store.format
+        rows, codes = self._row_store(store, batch)
+        if not (rows and codes and rows.take(batch.labels, batch.scores, codes, batch.keep)):
+            store.add(self._checker.checked(batch))  # type: ignore[arg-type]
+        self._pending = None
+        if given_format is store.format:
+            with suppress(MemoryError):  # the batch is stored, so it must not seem to be refused
+                self.shortcut = self._shortcut_like(y_true, y_score, store, batch) or no_shortcut
+            if self._may_wait(store, batch):
+                self._pending = PendingBatches(batch)
+        return store
 
-    def _collect(self, stream: Stream, batch: Batch) -> bool:
-        """On a GPU, check and store an unweighted binary batch in one launch."""
-        if batch.backend.xp is np or isinstance(stream, MatrixStream):
-            return False
-        if batch.weights is not None or batch.names is not None:
-            return False
-        codes, collector = self._screen.codes(batch.backend), stream.collector()
-        return bool(
-            codes and collector and collector.take(batch.labels, batch.scores, codes, batch.keep)
-        )
+    def _row_store(self, store: Store, batch: Batch) -> tuple[RowStore | None, LabelCodes | None]:
+        """What checks and stores such a batch in one pass, if it is plain enough."""
+        if isinstance(store, MatrixStore) or batch.weights is not None or batch.names is not None:
+            return None, None
+        return store.row_store(), self._checker.codes(batch.backend)
 
-    def _screen_into(self, stream: Stream, batch: Batch) -> None:
-        if isinstance(stream, MatrixStream):
-            stream.add(self._matrix(batch))
-        else:
-            roles = self._screen.roles(batch)
-            stream.add(Rows(batch.backend, batch.format, batch.scores, roles, batch.weights))
+    def _shortcut_like(
+        self, y_true: Any, y_score: Any, store: Store, batch: Batch
+    ) -> Shortcut | None:
+        rows, codes = self._row_store(store, batch)
+        if not (rows and codes and batch.keep is None and type(y_true) is type(y_score)):
+            return None
+        sizes = [getattr(getattr(x, "dtype", None), "itemsize", 0) for x in (y_true, y_score)]
+        if sizes != [batch.labels.itemsize, batch.scores.itemsize]:  # reading has converted them
+            return None
+        return rows.shortcut(y_true, y_score, batch.labels.dtype, codes)
 
-    def _may_wait(self, stream: Stream, batch: Batch) -> bool:
+    def _may_wait(self, store: Store, batch: Batch) -> bool:
         """Whether batches like this one may pile up, which a state of fixed size rules out."""
-        is_bounded = self.options.max_bytes is not None or isinstance(stream, HistogramStream)
-        is_slow = batch.weights is not None or isinstance(stream, MatrixStream)
-        return is_slow and not is_bounded and self._screen.checks_later(batch)
+        is_bounded = self.options.max_bytes is not None or isinstance(store, HistogramStore)
+        is_slow = batch.weights is not None or isinstance(store, MatrixStore)
+        return is_slow and not is_bounded and self._checker.checks_later(batch)
 
-    def _clear_backlog(self) -> None:
-        stream, backlog = self.stream, self._backlog
-        if stream and backlog and (batch := backlog.joined()):
-            before = stream.nbytes
+    def _store_pending(self) -> None:
+        store, pending = self.store, self._pending
+        if store and pending and (batch := pending.joined()):
+            before = store.nbytes
             try:
-                self._screen_into(stream, batch)
+                store.add(self._checker.checked(batch))  # type: ignore[arg-type]
             except BaseException:
-                if stream.nbytes != before:  # stored, and then interrupted while compacting
-                    backlog.clear()
+                if store.nbytes != before:  # stored, and then interrupted while compacting
+                    pending.clear()
                 raise
-            backlog.clear()
+            pending.clear()
 
-    def _open_shortcut(self, stream: Stream, y_true: Any, y_score: Any, batch: Batch) -> None:
-        if isinstance(stream, MatrixStream) or batch.weights is not None or batch.keep is not None:
-            return
-        with suppress(MemoryError):  # the batch is stored, so it must not seem to be refused
-            codes, collector = self._screen.codes(batch.backend), stream.collector()
-            if codes and collector and type(y_true) is type(y_score) and batch.names is None:
-                sizes = [
-                    getattr(getattr(x, "dtype", None), "itemsize", 0) for x in (y_true, y_score)
-                ]
-                if sizes == [batch.labels.itemsize, batch.scores.itemsize]:
-                    shortcut = collector.shortcut(y_true, y_score, batch.labels.dtype, codes)
-                    self.shortcut = shortcut or no_shortcut
-
-    def _matrix(self, batch: Batch) -> Matrix:
-        matrix = Matrix(batch.backend, batch.format, batch.scores, weights=batch.weights)
-        if self.options.num_classes:
-            matrix.classes = self._screen.classes(batch)
-        else:
-            matrix.roles = self._screen.roles(batch)
-        return matrix
-
-    def _commit(self, stream: Stream, origin: Origin) -> None:
-        self.stream = stream
+    def _commit(self, store: Store, origin: Origin) -> None:
+        self.store = store
         if self.origin is HOST:
             self.origin = origin

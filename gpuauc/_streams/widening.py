@@ -10,8 +10,12 @@ from gpuauc._backends.protocol import Backend
 EXACT_INTEGERS = 1 << 53  # in float64
 
 
-class RoundingError(Exception):
-    """Scores cannot be given another format exactly. The input layer words it."""
+def rounding_error(format: ScoreFormat, wider: ScoreFormat) -> ValueError:
+    return ValueError(
+        f"y_score of dtype {format} cannot be ranked beside {wider} without rounding: integers "
+        "past 2**53 fit no float, and scores that max_bytes has merged cannot be widened. Give "
+        "every batch one dtype."
+    )
 
 
 def common_format(first: ScoreFormat, second: ScoreFormat) -> ScoreFormat:
@@ -29,7 +33,7 @@ def widened(backend: Backend, scores: Array, format: ScoreFormat, wider: ScoreFo
         return format.presentable(scores).astype(wider.storage, copy=False)
     may_round = format.bits == 64 and scores.size
     if may_round and max(scores.max().item(), -scores.min().item()) > EXACT_INTEGERS:
-        raise RoundingError
+        raise rounding_error(format, wider)
     return backend.widen(scores, format)
 
 

@@ -173,10 +173,10 @@ class TestAnAbsentClass:
     def test_can_be_skipped(self, metric, device):
         assert metric(*self.rows, labels=[0, 1, 2], undefined="skip", device=device) == 1
 
-    def test_has_average_precision_zero_as_in_scikit_learn(self, device):
+    def test_has_no_average_precision(self, device):
         with warns_undefined():
             value = average_precision_score(*self.rows, labels=[0, 1, 2], device=device)
-        assert_close(value, 2 / 3)
+        assert_close(value, np.nan)
 
     @pytest.mark.parametrize("metric", [one_vs_rest, one_vs_one])
     def test_skipping_every_class_is_still_undefined(self, metric, device):

@@ -62,7 +62,9 @@ def test_an_ignore_index_outside_the_dtype_drops_nothing(labels, ignore_index, d
 def test_ignoring_a_label_that_could_be_a_class(device):
     assert roc_auc_score([*Y, -1], [*S, 9], ignore_index=-1, device=device) == 0.75
     assert roc_auc_score([-1, 1, -1, 1, 0], [*S, 9], ignore_index=0, device=device) == 0.75
-    assert roc_auc_score([1, 2, 1, 2, 0], [*S, 9], ignore_index=0, device=device) == 0.75
+    assert (
+        roc_auc_score([1, 2, 1, 2, 0], [*S, 9], pos_label=2, ignore_index=0, device=device) == 0.75
+    )
 
 
 @pytest.mark.parametrize("argument", ["y_true", "y_score", "sample_weight"])
@@ -87,10 +89,12 @@ def test_pos_label(negative, positive, device):
 
 @pytest.mark.parametrize("classes", [(1, 2), (-1, 0), (0, 255), ("no", "yes")], ids=str)
 @pytest.mark.usefixtures("any_block_size")
-def test_roc_auc_takes_the_greater_label_even_if_it_comes_last(classes, device):
-    labels = np.repeat(classes, [5000, 1])
-    assert roc_auc_score(labels, np.arange(5001), device=device) == 1
-    assert roc_auc_score(np.repeat(classes[::-1], [5000, 1]), np.arange(5001), device=device) == 0
+def test_no_class_is_guessed_even_if_one_comes_only_last(classes, device):
+    labels, scores = np.repeat(classes, [5000, 1]), np.arange(5001)
+    with refuses("pos_label", *classes):
+        roc_auc_score(labels, scores, device=device)
+    assert roc_auc_score(labels, scores, pos_label=classes[1], device=device) == 1
+    assert roc_auc_score(labels, scores, pos_label=classes[0], device=device) == 0
 
 
 def test_data_can_be_sent_to_the_cpu(to_device):
@@ -99,7 +103,7 @@ def test_data_can_be_sent_to_the_cpu(to_device):
 
 def test_labels_on_the_host_with_scores_on_the_device(to_device):
     assert roc_auc_score(Y, to_device(S), sample_weight=[1, 1, 1, 1]) == 0.75
-    assert roc_auc_score(["a", "b", "a", "b"], to_device(S)) == 0.75
+    assert roc_auc_score(["a", "b", "a", "b"], to_device(S), pos_label="b") == 0.75
     assert roc_auc_score(to_device(Y), S) == 0.75
 
 

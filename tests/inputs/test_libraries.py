@@ -77,7 +77,7 @@ def test_matrices(library, device):
 @pytest.mark.parametrize("library", COLUMNS)
 def test_text(library, device):
     labels = COLUMNS[library](["no", "yes", "no", "yes", "yes"])
-    assert roc_auc_score(labels, SCORES, device=device) == 0.5
+    assert roc_auc_score(labels, SCORES, pos_label="yes", device=device) == 0.5
     assert (
         roc_auc_score(labels, SCORES, pos_label="no", mask=[1, 1, 1, 1, 0], device=device) == 0.25
     )
@@ -100,6 +100,7 @@ def test_text(library, device):
 )
 def test_a_null_is_refused_unless_its_row_is_dropped(argument, values, library, device):
     arguments = {"y_true": LABELS, "y_score": SCORES, argument: COLUMNS[library]([*values, None])}
+    arguments["pos_label"] = "yes" if "yes" in values else None
     with refuses(argument, 1):
         roc_auc_score(**arguments, device=device)
     assert roc_auc_score(**arguments, mask=[1, 1, 1, 1, 0], device=device) == 0.75
@@ -142,7 +143,7 @@ def test_nan_in_a_list_of_strings_is_missing_and_not_the_word(device):
 
 def test_a_numeric_ignore_index_in_a_list_of_strings(device):
     labels = ["no", "yes", "no", "yes", -100]
-    assert roc_auc_score(labels, SCORES, ignore_index=-100, device=device) == 0.75
+    assert roc_auc_score(labels, SCORES, pos_label="yes", ignore_index=-100, device=device) == 0.75
 
 
 @pytest.mark.parametrize("library", ["tuple", "pandas", "polars", "arrow"])

@@ -1,4 +1,8 @@
-"""The same values, shapes, dtypes and order as scikit-learn, wherever it accepts the input."""
+"""The same values, shapes, dtypes and order as scikit-learn, wherever it accepts the input.
+
+Two differences are deliberate: no class is guessed, and there is no average precision of 0 for want
+of positives.
+"""
 
 import functools
 import inspect
@@ -10,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import datasets, metrics
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics._base import _average_binary_score
 from sklearn.model_selection import cross_val_score
 
 import gpuauc
@@ -25,6 +30,18 @@ def call(function, *arrays, **options):
         warnings.simplefilter("always")
         result = function(*arrays, **options)
     return result, [warning.category for warning in caught]
+
+
+@pytest.fixture(autouse=True)
+def _their_average_precision_is_nan_without_positives(monkeypatch):
+    def averaged(binary_metric, *arguments, **options):
+        def metric(*rows, **weights):
+            value, caught = call(binary_metric, *rows, **weights)
+            return np.nan if caught else value
+
+        return _average_binary_score(metric, *arguments, **options)
+
+    monkeypatch.setattr("sklearn.metrics._ranking._average_binary_score", averaged)
 
 
 def assert_parity(name, *arrays, device, **options):
@@ -52,7 +69,8 @@ def test_signatures_extend_scikit_learns(name):
 
     assert positional(ours) == positional(theirs)
     for parameter in theirs.values():
-        assert ours[parameter.name].default == parameter.default
+        default = None if parameter.name == "pos_label" else parameter.default
+        assert ours[parameter.name].default == default
 
 
 @pytest.mark.parametrize("name", CURVES)
@@ -97,6 +115,8 @@ def test_label_sets_and_the_positive_class(name, classes, weights, device):
         try:
             expected, _ = call(getattr(metrics, name), theirs, scores[kept], **their_options)
         except (TypeError, ValueError):
+            expected = None
+        if not (options or {*labels[kept]} <= {0, 1} or {*labels[kept]} <= {-1, 1}):
             expected = None
         ours = functools.partial(getattr(gpuauc, name), sample_weight=weights, device=device)
         if expected is None or (name == "det_curve" and np.isnan(expected).any()):
@@ -153,12 +173,13 @@ def test_binary_input_ignores_average(name, average, device):
 @pytest.mark.parametrize(
     ("name", "classes", "options"),
     [
-        ("roc_auc_score", ["no", "yes"], {}),
-        ("roc_auc_score", [1, 2], {}),
+        ("roc_auc_score", ["no", "yes"], {"pos_label": "no"}),
+        ("roc_auc_score", [1, 2], {"pos_label": 2}),
+        ("roc_auc_score", [-1, 1], {}),
         ("roc_auc_score", [0, 1], {"max_fpr": 0.2}),
         ("roc_auc_score", ["a", "b", "c"], {"multi_class": "ovo"}),
         ("average_precision_score", [0, 1], {}),
-        ("average_precision_score", [1, 2], {}),
+        ("average_precision_score", [1, 2], {"pos_label": 1}),
         ("average_precision_score", ["no", "yes"], {"pos_label": "no"}),
         ("average_precision_score", [0, 1, 2], {}),
     ],
@@ -176,6 +197,8 @@ def test_make_scorer(name, classes, options, device):
             LogisticRegression(), *data, scoring=scorer, cv=2, error_score="raise"
         )
 
+    # Their ROC AUC has no pos_label: it scores the greater class, which gives the same area.
+    theirs = {k: v for k, v in options.items() if (name, k) != ("roc_auc_score", "pos_label")}
     assert_close(
-        cross_validate(gpuauc, device=device, **options), cross_validate(metrics, **options)
+        cross_validate(gpuauc, device=device, **options), cross_validate(metrics, **theirs)
     )

@@ -19,6 +19,10 @@ import gpuauc
 Failed = pytest.fail.Exception
 DIFFERENCES = {
     "test_multiclass_ovo_roc_auc_toydata": (Failed, "one-vs-one takes average=None"),
+    "test_precision_recall_curve_toydata": (
+        AssertionError,
+        "with no positives, AP is NaN and not 0",
+    ),
     "test_confusion_matrix_at_thresholds_implicit_bytes_pos_label": (
         ValueError,
         "bytes are labels like any other, so the error asks for pos_label",
@@ -92,6 +96,8 @@ def _prepare(request, device, monkeypatch):
     if request.node.originalname in DIFFERENCES:
         kind, reason = DIFFERENCES[request.node.originalname]
         request.applymarker(pytest.mark.xfail(raises=kind, reason=reason))
+    if "must be ordered" in request.node.name:
+        request.applymarker(pytest.mark.xfail(raises=Failed, reason="labels may be in any order"))
 
 
 def test_their_tests_were_found_and_call_gpuauc():

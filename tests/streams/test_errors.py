@@ -167,7 +167,7 @@ def test_weights_that_overflow_only_together(device, dtype):
     ids=str,
 )
 def test_bad_options(options):
-    with refuses([*options][-1]):
+    with refuses([*options][-1], kind=(TypeError, ValueError)):
         Accumulator(**options)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import gpuauc
 from gpuauc._backends import tuning
-from gpuauc._streams.binary_store import RowStream
+from gpuauc._streams.binary_store import ScoreStore
 from tests.arrays import assert_close
 from tests.streams.rows import binary, filled, multiclass, multilabel, weights
 
@@ -109,7 +109,7 @@ def test_a_bad_score_in_one_small_batch_raises_at_the_result(cupy, rows, extras,
     scores[row] = np.nan
     extras = {name: np.ones_like(array) for name, array in extras.items()}
     accumulator = filled_through_one_buffer(cupy, (rows[0], scores), extras, options)
-    with pytest.raises(ValueError, match=r"NaN in [14] "):
+    with pytest.raises(ValueError, match=r"NaN or missing in [14] "):
         accumulator.roc_auc()
 
 
@@ -164,8 +164,8 @@ def test_rows_held_on_one_stream_are_not_overwritten_while_another_reads_them(
 def test_an_interrupted_result_counts_no_row_twice(cupy, monkeypatch):
     accumulator = filled(*binary(1000), put=cupy.asarray, sample_weight=np.ones(1000))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(RowStream, "_update_bytes", lambda _: 0)
-        patch.setattr(RowStream, "contents", mock.Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(ScoreStore, "_update_bytes", lambda _: 0)
+        patch.setattr(ScoreStore, "contents", mock.Mock(side_effect=KeyboardInterrupt))
         accumulator.roc_auc()
     evaluation = accumulator.evaluate()
     assert evaluation.n_pos + evaluation.n_neg == 1000

@@ -1,0 +1,116 @@
+"""All that an accumulator knows: what it answers from, saves, and passes to another one."""
+
+from __future__ import annotations
+
+import contextlib
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpuauc._backends.keys import Array
+from gpuauc._backends.select import Origin
+from gpuauc._backends.types import (
+    SuspectRowsError,
+)
+from gpuauc._evaluation.evaluation import Evaluation
+from gpuauc._inputs.errors import NOT_PROBABILITIES, TOO_HEAVY
+from gpuauc._metrics.averaging import Question
+from gpuauc._metrics.metric import Areas
+from gpuauc._ranking.tally import NoRowsError
+from gpuauc._streams.binary_state import BinaryState, joined
+from gpuauc._streams.matrix_state import MatrixState
+from gpuauc._streams.options import Options
+from gpuauc._streams.score_counts import (
+    roc_auc_error_bound,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    options: Options
+    contents: BinaryState | MatrixState | None = None  # None before the first row
+    negative: Any = None  # the label that is not positive, once it has been seen
+    n_not_summing: int = 0  # multi-class rows that are not probabilities
+    fault: str | None = None  # what was wrong with a batch whose update could not raise
+
+    def check(self, question: Question) -> None:
+        """Refuse a question that these rows cannot answer."""
+        task = self.options.task
+        question.check(task)
+        if question.metric.wants_probabilities and self.n_not_summing:
+            where = f"{self.n_not_summing} rows"
+            raise ValueError(NOT_PROBABILITIES.format(scores="y_score", where=where))
+        is_pairwise = task == "multiclass" and question.multi_class == "ovo"
+        if self.is_split and (is_pairwise or question.average == "samples"):
+            keyword = 'multi_class="ovo"' if is_pairwise else 'average="samples"'
+            raise ValueError(
+                f"{keyword} needs whole rows, but they outgrew max_bytes, and only each column's "
+                "ranking is left. Raise max_bytes, or average over columns against the rest."
+            )
+
+    @property
+    def is_split(self) -> bool:
+        """Whether a matrix has outgrown ``max_bytes``, and is kept column by column."""
+        return isinstance(self.contents, MatrixState) and bool(self.contents.columns)
+
+    def answer(self, question: Question) -> float | Array:
+        """A float or a NumPy array."""
+        self.check(question)
+        with self._ranking() as contents:
+            if isinstance(contents, BinaryState):
+                return question.metric.value(contents.area(question.metric))
+            return question.answer(contents, self.options.task)
+
+    def roc_auc_bounds(self, question: Question) -> tuple[Any, Any]:
+        """An average is off by at most the same average of its parts' errors."""
+        value = self.answer(question)
+        with self._ranking() as contents:
+            if contents.is_exact or np.isnan(value).all():
+                return value, value
+            parts = [contents] if isinstance(contents, BinaryState) else contents.columns
+            if isinstance(contents, BinaryState) or question.average == "micro":
+                error = roc_auc_error_bound(contents.backend, joined(parts).counted()).value
+            else:
+                errors = [roc_auc_error_bound(contents.backend, part.counted()) for part in parts]
+                error = replace(question, undefined="skip").over_columns(Areas.of(errors))
+        low, high = np.maximum(value - error, 0), np.minimum(value + error, 1)
+        return (low, high) if low.ndim else (float(low), float(high))
+
+    def evaluation(self, column: Any, origin: Origin) -> Evaluation:
+        with self._ranking() as contents:
+            if isinstance(contents, MatrixState):
+                (contents,) = contents.column_states([self._column_number(column)])
+            elif column is not None:
+                raise ValueError(f"column={column!r} needs num_classes or num_labels.")
+            counts = contents.counted()
+            tally = counts.tally(contents.backend, contents.format)
+        if not len(tally.tp):
+            raise NoRowsError
+        n_pos, n_neg = counts.n_pos, counts.n_neg
+        n_ignored = contents.n_given - n_pos - n_neg
+        return Evaluation(tally, n_pos=n_pos, n_neg=n_neg, n_ignored=n_ignored, origin=origin)
+
+    def _column_number(self, column: object) -> int:
+        last = (self.options.n_columns or 0) - 1
+        if not (isinstance(column, numbers.Integral) and 0 <= int(column) <= last):
+            raise ValueError(f"column must number one class or label, 0 to {last}, not {column!r}.")
+        return int(column)
+
+    @contextlib.contextmanager
+    def _ranking(self) -> Iterator[BinaryState | MatrixState]:
+        if self.contents is None:
+            raise NoRowsError
+        with self.contents.backend, ranking():
+            yield self.contents
+
+
+@contextlib.contextmanager
+def ranking() -> Iterator[None]:
+    """A stream's rows are checked as they come, so a ranking can only object to their weight."""
+    try:
+        yield
+    except SuspectRowsError:
+        raise ValueError(TOO_HEAVY) from None
