@@ -13,13 +13,6 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
-def is_one_of_many_ranks() -> bool:
-    dist = sys.modules.get("torch.distributed")
-    return bool(
-        dist and dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1
-    )
-
-
 def raw_stream_getter() -> Callable[[int], int]:
     """A function from a GPU's number to the handle of PyTorch's current stream on it.
 

@@ -24,7 +24,7 @@ from gpuauc._metrics.roc_auc import (
 )
 from gpuauc._ranking.tally import NoRowsError
 from gpuauc._streams.accumulator import Accumulator
-from gpuauc._torch import is_one_of_many_ranks, untraced
+from gpuauc._torch import untraced
 from gpuauc._warnings import warn
 
 __all__ = [
@@ -117,12 +117,7 @@ class _Area(Metric):
         """Update, and return this batch's own value."""
         batch = self.accumulator._empty_twin()
         self._add(batch, preds, target, sample_weight)
-        try:
-            value = self._value(batch, over_ranks=self.dist_sync_on_step)
-        except ValueError as error:
-            if self.dist_sync_on_step or not is_one_of_many_ranks():
-                raise
-            value = self._nan(f"cannot use this batch, and compute() will raise: {error}")
+        value = self._value(batch, over_ranks=self.dist_sync_on_step)
         self.update(preds, target, sample_weight)
         self._forward_cache = value  # type: ignore[assignment]
         return value
@@ -173,13 +168,10 @@ class _Area(Metric):
         if self.task != "binary" and preds.ndim > 2:
             row_shape = preds.shape[:1] + preds.shape[2:]
             if target.shape != (wanted := preds.shape if self.task == "multilabel" else row_shape):
-                error = ValueError(
+                raise ValueError(
                     f"preds has shape {tuple(preds.shape)}, with its columns on axis 1, so target "
                     f"must have shape {tuple(wanted)}, not {tuple(target.shape)}."
                 )
-                if rows._stream.defers(error):
-                    return
-                raise error
             if weights is not None and weights.shape == row_shape:
                 weights = weights.flatten()
             preds, target = (

@@ -40,7 +40,7 @@ class Accumulator:
         Drop the rows, or multilabel cells, with this label.
     softmax : bool, optional
         For multi-class input. True ranks logits by their softmax, False ranks the columns as
-        given, and None wants probabilities for ROC AUC.
+        given, and None wants probabilities.
     max_bytes : int, optional
         A limit on `nbytes`. Once the exact state outgrows it, neighbouring scores are merged and
         results are approximate: see `is_exact` and `roc_auc_bounds`.
@@ -84,16 +84,11 @@ class Accumulator:
         """Copy a batch in. The arguments are those of `roc_auc_score`, and it may be empty.
 
         On a CPU a bad value raises here, and the batch leaves no trace. A GPU is not waited for,
-        so there it raises at the next result, and at every one until `reset`. So does any bad batch
-        in a ``torch.distributed`` job of several ranks, so that they can all raise together.
+        so there it raises at the next result, and at every one until `reset`.
         """
         stream = self._stream
         if sample_weight is not None or mask is not None or not stream.shortcut(y_true, y_score):
-            try:
-                stream.add(y_true, y_score, sample_weight, mask)
-            except (ValueError, TypeError) as error:
-                if not stream.defers(error):
-                    raise
+            stream.add(y_true, y_score, sample_weight, mask)
 
     def merge(self, other: Accumulator) -> None:
         """Add the rows of ``other``, which may be on any device and stays as it is."""

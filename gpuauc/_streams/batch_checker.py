@@ -23,7 +23,13 @@ from gpuauc._backends.types import (
 )
 from gpuauc._inputs import errors
 from gpuauc._inputs.batch import Batch
-from gpuauc._inputs.classes import SUM_TOLERANCE, ClassColumns, as_integers, misses_one
+from gpuauc._inputs.classes import (
+    SUM_TOLERANCE,
+    ClassColumns,
+    as_integers,
+    misses_one,
+    not_probabilities_error,
+)
 from gpuauc._inputs.errors import find_fault
 from gpuauc._inputs.labels import binary_roles, find_negatives, negative_among
 from gpuauc._ranking.columns import Matrix
@@ -92,11 +98,8 @@ class BatchChecker:
             except ValueError as error:
                 message = str(error)
         if message:
-            self.spoil(f"{message} A GPU found this in an earlier batch")
-
-    def spoil(self, reason: str) -> None:
-        """Every result from now on raises the first reason."""
-        self.fault = self.fault or f"{reason}; reset() starts again."
+            note = "A GPU found this in an earlier batch; reset() starts again."
+            self.fault = self.fault or f"{message} {note}"
 
     def _roles(self, batch: Batch) -> Array:
         roles = binary_roles(batch, negatives := [self.negative])
@@ -144,14 +147,15 @@ class BatchChecker:
             if softmax:
                 faults[Fault.ROWS_WITHOUT_SOFTMAX] = errors.has_no_softmax(batch) & is_kept
                 is_sound = is_sound & ~faults[Fault.ROWS_WITHOUT_SOFTMAX]
-        if not backend.is_asynchronous and any(rows.any() for rows in faults.values()):
-            raise find_fault(batch, self._columns.stray_error(batch, roles))
         if softmax is None:
             faults[Fault.ROWS_NOT_SUMMING_TO_ONE] = is_kept & misses_one(sums)
         if backend.is_asynchronous:
             self._count(backend, faults)
-        elif softmax is None:
-            self.n_not_summing += int(np.count_nonzero(faults[Fault.ROWS_NOT_SUMMING_TO_ONE]))
+        elif any(rows.any() for rows in faults.values()):
+            error = self._columns.stray_error(batch, roles)
+            if error is None and softmax is None:
+                raise not_probabilities_error(batch, faults[Fault.ROWS_NOT_SUMMING_TO_ONE], sums)
+            raise find_fault(batch, error)
         return backend.xp.where(is_sound, columns, -1).astype(np.int32)
 
     def _count(self, backend: Backend, faults: dict[Fault, Array]) -> Array:

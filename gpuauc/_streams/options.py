@@ -67,13 +67,14 @@ def read_options(given: Options) -> Options:
 
 
 def check_mergeable(ours: Options, theirs: Options, *, is_exact: bool) -> None:
-    """An exact state fits any ``max_bytes``; merged scores need the limit that they came from."""
+    """Exact rows fit any ``max_bytes``, and any ``softmax`` if none was chosen for them."""
+    is_undecided = is_exact and theirs.softmax is None
     differences = {
         "num_classes": ours.num_classes != theirs.num_classes,
         "num_labels": ours.num_labels != theirs.num_labels,
         "labels": ours.labels != theirs.labels,
         "pos_label": ours.label_options.positive != theirs.label_options.positive,
-        "softmax": ours.num_classes and ours.softmax != theirs.softmax,
+        "softmax": ours.num_classes and ours.softmax != theirs.softmax and not is_undecided,
         "max_bytes": not is_exact and ours.max_bytes != theirs.max_bytes,
     }
     for name, differs in differences.items():

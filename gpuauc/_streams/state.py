@@ -33,7 +33,7 @@ class State:
     options: Options
     contents: BinaryState | MatrixState | None = None  # None before the first row
     negative: Any = None  # the label that is not positive, once it has been seen
-    n_not_summing: int = 0  # multi-class rows that are not probabilities
+    n_not_summing: int = 0  # multi-class rows that are not probabilities; a CPU refuses those
     fault: str | None = None  # what was wrong with a batch whose update could not raise
 
     def check(self, question: Question) -> None:
@@ -42,7 +42,11 @@ class State:
         question.check(task)
         if question.metric.wants_probabilities and self.n_not_summing:
             where = f"{self.n_not_summing} rows"
-            raise ValueError(NOT_PROBABILITIES.format(scores="y_score", where=where))
+            raise ValueError(
+                NOT_PROBABILITIES.format(scores="y_score", where=where)
+                + " To keep these rows, merge() them into a new Accumulator with that option."
+                * (not self.is_split)
+            )
         is_pairwise = task == "multiclass" and question.multi_class == "ovo"
         if self.is_split and (is_pairwise or question.average == "samples"):
             keyword = 'multi_class="ovo"' if is_pairwise else 'average="samples"'

@@ -24,7 +24,6 @@ from gpuauc._streams.widening import (
     common_format,
     widened,
 )
-from gpuauc._torch import is_one_of_many_ranks
 
 Store: TypeAlias = ScoreStore | HistogramStore | MatrixStore
 
@@ -68,12 +67,6 @@ class Stream:
                 self._store_pending()
                 self._commit(self._store_batch(batch, y_true, y_score), batch.origin)
 
-    def defers(self, error: Exception) -> bool:
-        """Keep a refusal for the next result if raising it now would leave other ranks waiting."""
-        if is_shared := is_one_of_many_ranks():
-            self._checker.spoil(f"{error} An earlier batch was refused for this")
-        return is_shared
-
     def absorb(self, other: State, origin: Origin = HOST) -> None:
         self.shortcut, checker, contents = no_shortcut, self._checker, other.contents
         is_exact = contents is None or (contents.is_exact and not other.is_split)
@@ -87,7 +80,8 @@ class Stream:
                 store.absorb(contents.on(backend).widened(store.format))  # type: ignore[arg-type]
             self._commit(store, origin)
         checker.negative, checker.fault = negative, checker.fault or other.fault
-        checker.n_not_summing += other.n_not_summing
+        if self.options.softmax is None:
+            checker.n_not_summing += other.n_not_summing
 
     def state(self) -> State:
         """Waits for a GPU. After a fault the rows are of no use, so they are left out."""

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import nullcontext
 from unittest import mock
 
 import numpy as np
@@ -186,23 +187,15 @@ def with_a_fault(group, rank, fault, device):
     return distributed.roc_auc(accumulator, group, **keywords)
 
 
-PROBABILITIES = {"y_score": np.full((4, 2), 0.5), "num_classes": 2}
-
-
 @pytest.mark.parametrize(
     ("fault", "mention"),
     [
         ({"y_true": [-1, 1, -1, 1]}, "two labels"),
         ({"y_score": np.array(S) + 2**53}, "rounding"),
-        ({"y_score": np.float32([1, 2, np.nan, 4])}, "On rank 1: y_score is NaN"),
-        ({"y_true": [0, 1, 2, 1]}, "On rank 1: y_true"),
-        ({"y_score": np.float32(S[:3])}, "On rank 1: y_true has 4 rows but y_score has 3"),
-        ({"y_score": list("abcd")}, "On rank 1: y_score must hold numbers"),
         ({"pos_label": 0}, "pos_label"),
         ({"keywords": {"average": "mean"}}, "On rank 1: average"),
         ({"keywords": {"max_fpr": 0.5}}, "same call"),
         ({"everywhere": {"sample_weight": np.full(4, 1e307)}}, "sample_weight"),
-        ({"everywhere": PROBABILITIES, "y_score": np.ones((4, 2))}, "On rank 1: y_score"),
         ({"everywhere": {"y_true": [], "y_score": []}}, "empty"),
     ],
 )
@@ -213,20 +206,19 @@ def test_bad_input_on_one_rank_raises_on_all(on_three_ranks, device, fault, ment
     assert on_three_ranks(with_a_fault, {}, device) == [0.75] * 3  # the ranks are still in step
 
 
-def refused_until_reset(group, rank, device):
+def with_a_bad_batch(group, rank, device):
     accumulator = filled(Y, S, device=device)
-    accumulator.update(*((1, 0.5) if rank == 2 else ([1], [5])))  # a last batch of one, squeezed
-    accumulator.update(Y, S)
-    for result in distributed.roc_auc, distributed.average_precision, distributed.gather:
-        with pytest.raises(ValueError, match=r"On rank 2: y_score .* reset\(\)"):
-            result(accumulator, group)
-    accumulator.reset()
-    accumulator.update(Y, S)
+    if rank == 2:
+        with pytest.raises(ValueError, match="4 rows"):
+            accumulator.update(Y, S[:3])
+        with pytest.raises(ValueError, match="NaN") if device == "cpu" else nullcontext():
+            accumulator.update([1], [np.nan])
     return distributed.roc_auc(accumulator, group)
 
 
-def test_a_refused_batch_raises_on_all_until_reset(on_three_ranks, device):
-    assert on_three_ranks(refused_until_reset, device) == [0.75] * 3
+def test_a_bad_batch_is_refused_as_without_a_group(on_three_ranks, device):
+    for outcome in on_three_ranks(with_a_bad_batch, device):
+        assert outcome == 0.75 if device == "cpu" else "On rank 2: y_score is NaN" in str(outcome)
 
 
 def traffic(group, rank, rows):

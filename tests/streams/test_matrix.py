@@ -92,11 +92,18 @@ def test_logits_need_a_decision(device):
     for softmax, expected in (False, [1, 1, 1]), (True, [0.5, 1, 1]):
         accumulator = filled(*rows, batch=1, num_classes=3, softmax=softmax, device=device)
         assert_close(accumulator.roc_auc(average=None), expected)
-    accumulator = Accumulator(num_classes=3, device=device)
-    accumulator.merge(filled(*rows, num_classes=3, device=device))
-    with refuses("3 rows", "softmax=True"):
-        accumulator.roc_auc()
-    assert accumulator.average_precision() == 1
+    undecided = Accumulator(num_classes=3, device=device)
+    if device == "cpu":
+        with refuses("3 of 3 rows", "softmax=True"):
+            undecided.update(*rows)
+        assert undecided.nbytes == 0
+        return
+    undecided.update(*rows)  # a GPU is not waited for, so the advice must work afterwards
+    with refuses("3 rows", "softmax=True", "merge()"):
+        undecided.roc_auc()
+    decided = Accumulator(num_classes=3, softmax=True, device=device)
+    decided.merge(undecided)
+    assert_close(decided.roc_auc(average=None), [0.5, 1, 1])
 
 
 def test_an_absent_class(device):

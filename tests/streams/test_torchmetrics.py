@@ -192,17 +192,17 @@ def test_ddp(on_ranks, place):
 
 
 def compute_twice(group, rank):
-    metric, errors = ours.AUROC("multiclass", num_classes=2, process_group=group), []
-    metric.update(torch.eye(2) * (1 + rank), torch.arange(2))
+    metric, errors = ours.AUROC("binary", process_group=group), []
+    metric.update(torch.arange(2), torch.tensor([-1 if rank == 1 else 0, 1]))
     for _ in range(2):
-        with pytest.raises(ValueError, match="softmax") as raised:
+        with pytest.raises(ValueError, match="two labels") as raised:
             metric.compute()
-        errors.append(str(raised.value)[:9])
+        errors.append(str(raised.value))
     return errors
 
 
 def test_an_error_under_ddp_is_the_same_each_time(on_three_ranks):
-    assert on_three_ranks(compute_twice) == [["On rank 1"] * 2] * 3
+    assert len({error for errors in on_three_ranks(compute_twice) for error in errors}) == 1
 
 
 @pytest.mark.parametrize("name", ["AUROC", "AveragePrecision"])
@@ -236,18 +236,16 @@ def test_positional_arguments_mean_the_same(name, task, arguments):
 def forward_with_a_fault(group, rank, preds):
     metric = ours.AUROC("multiclass", num_classes=2, process_group=group)
     if rank == 1:
-        with pytest.warns(gpuauc.UndefinedMetricWarning, match=r"compute\(\) will raise"):
-            assert metric(torch.tensor(preds), torch.arange(2)).isnan()
+        with pytest.raises(ValueError, match=r"y_score|preds"):
+            metric(torch.tensor(preds), torch.arange(2))
     else:
         assert metric(torch.eye(2), torch.arange(2)) == 1
-    return metric.compute()
+    return metric.compute().item()
 
 
 @pytest.mark.parametrize("preds", [[[np.nan, 0], [0, 1]], [[3, 0], [0, 1]], [[[1], [0]]] * 2])
-def test_a_bad_batch_in_forward_raises_on_all_ranks(on_three_ranks, preds):
-    for error in on_three_ranks(forward_with_a_fault, preds):
-        assert isinstance(error, ValueError)
-        assert str(error).startswith("On rank 1")
+def test_a_bad_batch_in_forward_spoils_no_other(on_three_ranks, preds):
+    assert on_three_ranks(forward_with_a_fault, preds) == [1] * 3
 
 
 def test_inside_a_compiled_step(place):
