@@ -46,7 +46,7 @@ def test_an_item_receives_from_the_one_before_however_slow():
     ("error", "in_caller"), [(MemoryError, True), (MemoryError, False), (KeyboardInterrupt, True)]
 )
 def test_a_failure_releases_those_waiting_and_ends_the_map(error, in_caller):
-    caller, everyone, never = threading.get_ident(), threading.Barrier(4), queue.SimpleQueue()
+    caller, everyone, late = threading.get_ident(), threading.Barrier(4), queue.SimpleQueue()
     started, ended, first = [], [], threading.Lock()
 
     def fail_or_wait(index):
@@ -55,13 +55,27 @@ def test_a_failure_releases_those_waiting_and_ends_the_map(error, in_caller):
             everyone.wait(60)
             if (threading.get_ident() == caller) == in_caller and first.acquire(blocking=False):
                 raise error
-            receive(never)
+            receive(late)
         finally:
             ended.append(index)
 
+    rescue = threading.Timer(60, lambda: [late.put(None) for _ in range(100)])  # never hang
+    rescue.daemon = True
+    rescue.start()
     with pytest.raises(error):
         thread_map(fail_or_wait, range(100))
+    rescue.cancel()
+    assert late.empty()
     assert sorted(started) == sorted(ended) == [0, 1, 2, 3]
+
+
+def test_the_caller_does_the_work_when_no_thread_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(7))  # a pool with no threads yet
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert thread_map(str, range(3)) == ["0", "1", "2"]
 
 
 @pytest.mark.parametrize("function", [len, float], ids=["returns", "raises"])
