@@ -20,7 +20,7 @@ class ScoreFormat:
 
     def __init__(self, name: str, storage: str, infinity: int | None = None) -> None:
         self.name = name
-        self.storage = np.dtype(storage)  # bfloat16 travels as bits, 8-bit types as int16
+        self.storage = np.dtype(storage)  # bfloat16 is stored as its bits, 8-bit types as int16
         self.bits = 8 * self.storage.itemsize
         self.key_dtype = np.dtype(f"u{self.storage.itemsize}")
         self.signed_dtype = np.dtype(f"i{self.storage.itemsize}")
@@ -34,12 +34,12 @@ class ScoreFormat:
         return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return score_format, (self.name,)  # ranks tell each other their formats
+        return score_format, (self.name,)  # unpickles to the one instance
 
     def decode(self, keys: Array) -> Array:
         """Turn keys back into scores in their storage dtype."""
         bits = self.key_dtype.type(self.zero_key) - keys
-        if self.infinity is not None:
+        if self.infinity is not None:  # from two's complement to a float's sign and magnitude
             magnitude = abs(bits.view(self.signed_dtype)).view(self.key_dtype)
             bits &= self.key_dtype.type(self.sign_bit)
             bits |= magnitude

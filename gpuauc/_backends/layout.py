@@ -9,15 +9,16 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.types import Rows
 
-WEIGHT_BITS = 31  # a positive float32
+WEIGHT_BITS = 31  # a float32 without its sign bit
 KEYS_OF_16_BITS = 1 << 16
 
 
 class Layout(NamedTuple):
-    """From the top of a word: segment, key, label (one bit), payload (a weight or a row number).
+    """The fields of a word, from its highest bit down: segment, key, label and payload.
 
-    Where the key alone fills a word, its top bit is left out, and rows are ``split`` by that bit
-    into two arrays that are sorted apart.
+    The label is one bit, so a tie's negatives sort before its positives. The payload is a weight, a
+    row number or nothing. If the key alone would fill the word, the layout is ``split``: the key's
+    top bit is left out, and says instead which of two arrays the word is sorted in.
     """
 
     dtype: np.dtype[Any]
@@ -48,7 +49,7 @@ def whole_row_layout(rows: Rows) -> Layout | None:
     for dtype in np.dtype(np.uint32), np.dtype(np.uint64):
         if needed <= 8 * dtype.itemsize:
             return Layout(dtype, key_bits, payload_bits)
-        if needed - 1 == key_bits == 8 * dtype.itemsize:
+        if needed - 1 == key_bits == 8 * dtype.itemsize:  # only the label does not fit
             return Layout(dtype, key_bits - 1, 0, split=True)
     return None
 

@@ -127,8 +127,9 @@ class Backend(Protocol):
     ) -> Array:
         """For each column and each of ``rows``, the int64 or float64 value of that cell's place.
 
-        Column c has the keys ``table.keys[firsts[c]:firsts[c + 1]]``. Its places in ``values``
-        begin at ``2 * firsts[c] + c``: for each key the gap above it and its tie, then the rest.
+        Column c has the k keys ``table.keys[firsts[c]:firsts[c + 1]]``. They divide all scores into
+        2k + 1 places: above the first key, equal to it, between it and the next, and so on. The
+        column's places have their values in ``values``, from ``2 * firsts[c] + c`` on.
         """
 
     # Shortcuts for unweighted rows; each is tested against ``tally``
@@ -136,20 +137,20 @@ class Backend(Protocol):
     def count_pairs(self, rows: Rows) -> PairCount:
         """Count the ordered pairs of unsegmented rows without building a tally.
 
-        It uses ``rows`` up: a GPU lets go of the roles, to make room for its sort.
+        ``rows`` cannot be used afterwards: a GPU frees the roles to make room for its sort.
         """
 
     def sum_row_heights(self, rows: Rows, height: Height) -> tuple[float, int, int]:
         """``height`` summed over the positives of unsegmented rows, and the rows of each class.
 
-        A GPU builds no tally, and uses ``rows`` up as ``count_pairs`` does.
+        It builds no tally. As with ``count_pairs``, ``rows`` cannot be used afterwards.
         """
 
     def add_to_histogram(self, rows: Rows, counts: Array) -> None:
         """Count rows with 16-bit scores into the int64 ``counts[role, key]``, of shape (2, 65536).
 
-        A GPU is not waited for, so nothing is raised: NaN is counted under its key, and a suspect
-        row makes ``counts[0, 0]`` negative. ``histogram_tally`` raises for both.
+        Raising would mean waiting for a GPU. Instead NaN is counted under its key, a suspect row
+        makes ``counts[0, 0]`` negative, and ``histogram_tally`` raises for both.
         """
 
     def histogram_tally(self, counts: Array, format: ScoreFormat) -> Tally:
@@ -162,8 +163,8 @@ class Backend(Protocol):
 
         ``own_column`` is that column as int32: -1 drops the row, and a value past the last column
         makes it negative in all. Neighbouring entries without positives are merged, an entry may
-        be empty, and unused ones may follow the last segment; none of that changes an area. A GPU
-        is not waited for, so NaN may show only as the truth of the second result.
+        be empty, and unused ones may follow the last segment; none of that changes an area.
+        For NaN the CPU raises. A GPU, to spare a wait, makes the second result true instead.
         """
 
     # Streams

@@ -1,11 +1,16 @@
-"""The sizes at which the backends change method. Tests lower them; no result depends on them."""
+"""The sizes at which the backends change method. Tests lower them.
 
-CPU_BLOCK = 1 << 17  # rows per array expression: near the cache, yet long enough to share the GIL
+Counts and unweighted ROC AUC do not depend on them. A floating-point sum may differ in its last
+bits, and a seeded bootstrap draws other resamples.
+"""
+
+CPU_BLOCK = 1 << 18  # rows per NumPy call: fits the cache, and threads seldom wait for the GIL
 CPU_THREAD_ROWS = 1 << 17  # a thread sorts at least this many rows
-CPU_MAX_THREADS = 8  # each holds scratch, and more mostly wait for the GIL
+CPU_MAX_THREADS = 8  # more would mostly wait for the GIL, and each holds scratch
 CPU_SMALL_ROWS = 1 << 12  # below this, the number of NumPy calls matters more than their speed
-CPU_STRIP_CELLS = 1 << 20
-CPU_TALL_ROWS = 1 << 14  # a column this tall is faster alone than as a segment
+CPU_SCRATCH_ROWS = 1 << 13  # up to here, malloc reuses temporaries by itself
+CPU_STRIP_CELLS = 1 << 20  # a matrix is ranked in strips of columns with about this many cells
+CPU_TALL_ROWS = 1 << 14  # from here, a column is faster to rank alone than as one segment of many
 
 HISTOGRAM_ROWS = 1 << 16  # from here, counting 16-bit scores beats sorting them
 

@@ -14,7 +14,8 @@ from gpuauc._backends.keys import Array, ScoreFormat
 if TYPE_CHECKING:
     from gpuauc._backends.protocol import Backend
 
-# A row's role, as a uint8. A bool label array is its own roles.
+# A row's role, as a uint8. A dropped row is masked, ignored or has no weight. A suspect row has a
+# stray label, weight or mask value. False and True are the first two, so bool labels are roles.
 NEGATIVE, POSITIVE, DROPPED, SUSPECT = range(4)
 
 
@@ -60,7 +61,7 @@ class Tally:
     segments: Array  # int64; the numbers of the segments present, ascending
     keys: Array | None = None  # each entry's score, as a key
     entry_of_row: Array | None = None  # int64; -1 for a dropped row
-    # The last tp and fp, once known: reading them waits for a GPU.
+    # A cache of the last tp and fp, because reading them makes the host wait for a GPU.
     known_totals: tuple[float, float] | None = field(default=None, init=False)
 
     @classmethod
@@ -102,7 +103,11 @@ class PairCount(NamedTuple):
 
 
 class Standing(NamedTuple):
-    """Where a positive stands in its segment: the weight above its score, at or above, in all."""
+    """Where a positive stands in its segment.
+
+    ``tp_above`` and ``fp_above`` are the weight of the positives and negatives with a higher score.
+    ``tp`` and ``fp`` include those with the same score. The totals are the whole segment's.
+    """
 
     tp_above: Array
     tp: Array
@@ -112,9 +117,10 @@ class Standing(NamedTuple):
     neg_total: Array
 
 
-# ``height(standing, *parameters)``, in arithmetic, comparisons, ``np.minimum``, ``np.maximum`` and
-# ``np.where`` alone: the CPU calls it on arrays, and CUDA traces it into a kernel. The function is
-# that kernel's cache key, so define it once and pass what varies as parameters.
+# ``height(standing, *parameters)`` is what one positive adds to an area. The CPU calls it on arrays
+# and CUDA traces it into a kernel, so it may use only arithmetic, comparisons, ``np.minimum``,
+# ``np.maximum`` and ``np.where``. Kernels are cached by function: define it once, and pass what
+# varies as parameters.
 Height: TypeAlias = Callable[..., Array]
 
 
@@ -139,11 +145,11 @@ class CurvePlan(NamedTuple):
 
     columns: Callable[[Array, Array, float, float], Sequence[Array]]  # of tp, fp and ``totals``
     totals: tuple[float, float]
-    rule: Callable[[Neighbours], Array] | None = None  # which entries to keep beside the two ends
-    origin: tuple[float, float] | None = None  # a point before them, at a score of infinity
-    widen: bool = False  # the scores, to float64; otherwise they stay as stored
-    reverse: bool = False
-    entries: slice = slice(None)  # at least one
+    rule: Callable[[Neighbours], Array] | None = None  # True to keep an entry; the ends always are
+    origin: tuple[float, float] | None = None  # an extra first point, whose score is infinity
+    widen: bool = False  # give the scores as float64, and not as stored
+    reverse: bool = False  # put the lowest score first
+    entries: slice = slice(None)  # the entries to use; at least one
 
 
 class HeightSums(NamedTuple):

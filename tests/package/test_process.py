@@ -48,10 +48,10 @@ def outcome_with_room(kilobytes, is_right):
 """
 
 
-def run_in_a_new_process(script, **environment):
+def run_in_a_new_process(script, prelude=PRELUDE, **environment):
     """The script's output. A deadlock ends in a timeout."""
     result = subprocess.run(
-        [sys.executable, "-c", PRELUDE + script],
+        [sys.executable, "-c", prelude + script],
         cwd=CHECKOUT,
         env=os.environ | environment,
         capture_output=True,
@@ -109,6 +109,26 @@ for delay in (0.001, 0.003, 0.007, 0.015, 0.03):
         print(compute() == expected)
 """
     assert run_in_a_new_process(script).split() == ["True"] * 5
+
+
+@on_linux
+def test_importing_leaves_the_allocator_as_it_was():
+    """Once glibc has freed one large array, it keeps all later ones of that size or less."""
+    script = """
+import numpy as np
+{}
+
+def resident_megabytes():
+    with open("/proc/self/statm") as statm:
+        return int(statm.read().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+
+before = resident_megabytes()
+arrays = [np.ones(1 << 20, np.uint8) for _ in range(100)]
+del arrays[:-1]
+print(resident_megabytes() - before)
+"""
+    kept = int(run_in_a_new_process(script.format("import gpuauc"), prelude="import os"))
+    assert kept <= int(run_in_a_new_process(script.format(""), prelude="import os")) + 2
 
 
 def test_a_call_while_the_interpreter_exits():

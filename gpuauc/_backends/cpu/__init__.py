@@ -14,6 +14,7 @@ from gpuauc._backends.cpu import (
     histogram,
     pairs,
     resample,
+    row_heights,
     rowwise,
     sums,
     tally,
@@ -23,11 +24,7 @@ from gpuauc._backends.cpu.row_store import CpuRowStore
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
 from gpuauc._backends.row_store import RowStore
-from gpuauc._backends.types import Height, HeightSums, Rows, Tally
-
-# Until it has seen a larger allocation freed, glibc returns each block's temporaries to the system,
-# and faulting them in again adds half to the time of a call.
-np.empty(1 << 24, np.uint8)
+from gpuauc._backends.types import Tally
 
 
 class CpuBackend:
@@ -66,25 +63,6 @@ class CpuBackend:
     def to_host(self, array: Array) -> Array:
         return array
 
-    def tally(self, rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
-        return tally.tally(rows, keys=keys, locate=locate)
-
-    def sum_heights(
-        self,
-        tally: Tally,
-        height: Height,
-        *parameters: float,
-        exact: bool = False,
-        on_host: bool = False,
-    ) -> HeightSums:
-        return sums.sum_heights(tally, height, *parameters, exact=exact)
-
-    def sum_row_heights(self, rows: Rows, height: Height) -> tuple[float, int, int]:
-        if not len((tally := self.tally(rows)).tp):
-            return 0.0, 0, 0
-        total, _, pos, neg = self.sum_heights(tally, height)
-        return total.item(), int(pos.item()), int(neg.item())
-
     def histogram_tally(self, counts: Array, format: ScoreFormat) -> Tally:
         return histogram.histogram_tally(self, counts, format)
 
@@ -101,12 +79,15 @@ class CpuBackend:
     assign_roles = staticmethod(rowwise.assign_roles)
     find_classes = staticmethod(rowwise.find_classes)
     look_up = staticmethod(columns.look_up)
+    tally = staticmethod(tally.tally)
     keys = staticmethod(rowwise.keys)
     widen = staticmethod(rowwise.widen)
     row_sums = staticmethod(rowwise.row_sums)
+    sum_heights = staticmethod(sums.sum_heights)
     tabulate = staticmethod(curves.tabulate)
     segment_sums = staticmethod(sums.segment_sums)
     resampler = staticmethod(resample.resampler)
+    sum_row_heights = staticmethod(row_heights.sum_row_heights)
     count_pairs = staticmethod(pairs.count_pairs)
     add_to_histogram = staticmethod(histogram.add_to_histogram)
 

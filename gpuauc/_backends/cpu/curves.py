@@ -20,6 +20,7 @@ def tabulate(tally: Tally, plan: CurvePlan) -> list[Array]:
     blocks = spans(len(tp), tuning.CPU_BLOCK)
 
     def choose(span: slice) -> Array:
+        """Which entries become points. The first and the last always do."""
         is_kept = np.ones(span.stop - span.start, bool)
         start, stop = max(span.start, 1), min(span.stop, len(tp) - 1)
         if plan.rule is not None and start < stop:
@@ -27,6 +28,7 @@ def tabulate(tally: Tally, plan: CurvePlan) -> list[Array]:
             is_kept[start - span.start : stop - span.start] = plan.rule(Neighbours(*shifted))
         return is_kept
 
+    # First count the points, so that each block can write straight into the result.
     choices = thread_map(choose, blocks) if plan.rule else None
     sizes = (
         [int(np.count_nonzero(is_kept)) for is_kept in choices]
@@ -44,7 +46,7 @@ def tabulate(tally: Tally, plan: CurvePlan) -> list[Array]:
         columns = plan.columns(parts[0], parts[1], *plan.totals)
         return [*columns, widen(scores, tally.format) if plan.widen else scores]
 
-    first_block = evaluate(0)
+    first_block = evaluate(0)  # it shows how many columns there are, and their dtypes
     table = [np.empty(offsets[-1], column.dtype) for column in first_block]
     targets = [column[::-1] for column in table] if plan.reverse else table
 

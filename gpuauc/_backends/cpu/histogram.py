@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.rowwise import keys
+from gpuauc._backends.cpu.scratch import scratch
 from gpuauc._backends.cpu.threads import thread_map
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.layout import spans
@@ -23,19 +24,20 @@ def add_to_histogram(rows: Rows, counts: Array) -> None:
 
     def count(span: slice) -> None:
         roles = rows.roles[span]
-        codes = roles.astype(np.uint32)
-        codes <<= 16
-        codes |= keys(rows.scores[span], rows.format)
+        indices, codes, *out = scratch(len(roles), np.intp, np.uint32, np.uint16, np.uint16)
+        np.left_shift(roles, 16, out=codes, dtype=np.uint32)
+        codes |= keys(rows.scores[span], rows.format, *out)
         worst = roles.max()
         if worst >= DROPPED:
             codes = codes.compress(roles < DROPPED)
-        indices = codes.astype(np.intp)  # here, because counting holds the GIL
+        indices = indices[: len(codes)]
+        indices[:] = codes  # ``add.at`` could convert them, but it holds the GIL
         with lock:
             np.add.at(bins, indices, 1)
             if worst >= SUSPECT:
-                bins[0] |= np.iinfo(np.int64).min
+                bins[0] |= np.iinfo(np.int64).min  # negative, for ``histogram_tally`` to find
 
-    thread_map(count, spans(len(rows.scores), 4 * tuning.CPU_BLOCK))
+    thread_map(count, spans(len(rows.scores), 2 * tuning.CPU_BLOCK))
 
 
 def histogram_tally(backend: Backend, counts: Array, format: ScoreFormat) -> Tally:

@@ -1,46 +1,79 @@
-"""Count ordered pairs from the positives' positions, with no tally."""
+"""Count the positive-negative pairs that are in order, without building a tally.
+
+In sorted words, a positive's position says how many rows outrank it. Negatives come first within a
+tie, so that counts each tied pair as lost, and half of the tied pairs are then added back.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
 from gpuauc._backends import tuning
-from gpuauc._backends.cpu.rowwise import kept_indices, keys
-from gpuauc._backends.cpu.sorting import Block, Packing, sorted_blocks, sorted_runs
+from gpuauc._backends.cpu import small
+from gpuauc._backends.cpu.packing import Packing, unweighted_packing
+from gpuauc._backends.cpu.rowwise import keys, labels_of
+from gpuauc._backends.cpu.scratch import scratch
+from gpuauc._backends.cpu.sorting import Block, count_in_one_tie, sorted_blocks, sorted_runs
 from gpuauc._backends.cpu.threads import thread_map
-from gpuauc._backends.keys import Array
-from gpuauc._backends.layout import whole_row_layout
-from gpuauc._backends.types import NEGATIVE, POSITIVE, PairCount, Rows, SuspectRowsError
+from gpuauc._backends.types import PairCount, Rows
 
-_SAMPLE = 1 << 13
+_SAMPLE_ROWS = 1 << 13
 
 
 def count_pairs(rows: Rows) -> PairCount:
-    if len(rows.scores) < tuning.CPU_SMALL_ROWS:
-        return _count_by_search(rows)
-    layout = whole_row_layout(rows)
-    assert layout is not None
+    if small.suits(rows):
+        return small.count_pairs(rows)
+    packing = unweighted_packing(rows)
     if _repeats_heavily(rows):
-        return _count_in_runs(rows, Packing(layout))
-    blocks = sorted_blocks(rows, Packing(layout))
+        return _count_in_runs(rows, packing)
+    blocks = sorted_blocks(rows, packing)
+    counts = thread_map(_count_in_block, blocks)
     position_sum = tied_pairs = pos = start = 0
-    for block, (positions, tied, count) in zip(blocks, thread_map(_survey, blocks), strict=True):
-        position_sum += positions + start * count
-        tied_pairs += tied
-        pos += count
+    for block, (block_positions, block_ties, block_pos) in zip(blocks, counts, strict=True):
+        position_sum += block_positions + start * block_pos
+        tied_pairs += block_ties
+        pos += block_pos
         start += len(block.words)
     return PairCount.from_positions(position_sum, tied_pairs, pos, start)
 
 
+def _count_in_block(block: Block) -> tuple[int, int, int]:
+    """The sum of a block's positives' positions, its tied pairs, and its positives."""
+    words = block.words
+    if tie := count_in_one_tie(words):
+        pos, neg = tie
+        return pos * neg + pos * (pos - 1) // 2, pos * neg, pos
+    # From here on, item i of an array is about the gap before word i. There is one gap more.
+    steps, is_in_tie, is_border, is_mark = scratch(len(words) + 1, words.dtype, *[bool] * 3)
+    positions = labels_of(words, is_mark[1:]).nonzero()[0]
+    position_sum, pos = int(np.add.reduce(positions)), len(positions)
+    del positions
+
+    steps[0] = steps[-1] = 2
+    np.bitwise_xor(words[1:], words[:-1], out=steps[1:-1])
+    np.less_equal(steps, 1, out=is_in_tie)
+    np.equal(steps, 1, out=is_border)  # between a tie's negatives and its positives
+    # Mark the borders and the gaps around each tie. Each border then lies between its tie's ends.
+    np.bitwise_or(is_in_tie[2:], is_in_tie[:-2], out=is_mark[1:-1])
+    is_mark[0] = is_mark[-1] = True
+    np.greater(is_mark, is_in_tie, out=is_mark)
+    is_mark |= is_border
+    marks = is_mark.nonzero()[0]
+    at = is_border.take(marks[1:], mode="clip").nonzero()[0]
+    starts, borders, stops = marks[at], marks[1:][at], marks[2:][at]
+    return position_sum, int((borders - starts) @ (stops - borders)), pos
+
+
 def _repeats_heavily(rows: Rows) -> bool:
     """Whether a sample of the scores is at most a quarter distinct."""
-    if not 4 * tuning.CPU_BLOCK <= len(rows.scores) < 1 << 31:  # positions must square in int64
+    if not 2 * tuning.CPU_BLOCK <= len(rows.scores) < 1 << 31:  # positions must square in int64
         return False
-    sample = np.sort(keys(rows.scores[:: len(rows.scores) // _SAMPLE + 1], rows.format))
+    sample = np.sort(keys(rows.scores[:: len(rows.scores) // _SAMPLE_ROWS + 1], rows.format))
     return bool(4 * np.count_nonzero(sample[1:] != sample[:-1]) < len(sample))
 
 
 def _count_in_runs(rows: Rows, packing: Packing) -> PairCount:
+    """The same sums from each distinct word and the number of rows that have it."""
     position_sum = tied_pairs = pos = start = 0
     for words, counts in sorted_runs(rows, packing):
         positives = counts * (words & 1).astype(bool)
@@ -50,51 +83,3 @@ def _count_in_runs(rows: Rows, packing: Packing) -> PairCount:
         pos += int(positives.sum())
         start += int(counts.sum())
     return PairCount.from_positions(position_sum, tied_pairs, pos, start)
-
-
-def _count_by_search(rows: Rows) -> PairCount:
-    """Look each positive up among the negatives: more work, in far fewer NumPy calls."""
-    scores, roles = rows.scores, rows.roles
-    pos, neg = scores.compress(roles == POSITIVE), scores.compress(roles == NEGATIVE)
-    if len(pos) + len(neg) < len(scores):
-        kept_indices(roles)
-    if rows.format.bits == 16:  # NumPy cannot compare bfloat16, and is slow at float16
-        pos, neg = (~keys(side, rows.format, check=True) for side in (pos, neg))
-    pos.sort()
-    neg.sort()
-    for side in pos, neg:
-        if len(side) and side[-1] != side[-1]:
-            raise SuspectRowsError
-    below = neg.searchsorted(pos)
-    below += neg.searchsorted(pos, "right")
-    return PairCount(int(np.add.reduce(below)), len(pos), len(neg))
-
-
-def _survey(block: Block) -> tuple[int, int, int]:
-    """The sum of a block's positives' positions, its tied pairs, and its positives."""
-    words = block.words
-    if words[0] >> 1 == words[-1] >> 1:  # one tie, of any length: no temporaries
-        neg = int(words.searchsorted(words[0] | 1))
-        pos = len(words) - neg
-        return pos * neg + pos * (pos - 1) // 2, pos * neg, pos
-    labels = words.astype(np.uint8)
-    labels &= 1
-    positions = np.flatnonzero(labels.view(bool))
-    return int(positions.sum()), _tied_pairs(words), len(positions)
-
-
-def _tied_pairs(words: Array) -> int:
-    """A tie across classes shows as two runs of equal words that differ only in the label."""
-    steps = words[1:] ^ words[:-1]
-    is_border = steps == 1
-    if np.count_nonzero(is_border) * 64 < len(words):
-        borders = np.flatnonzero(is_border)
-        before = words.searchsorted(words[borders]) - 1
-        after = words.searchsorted(words[borders + 1], "right") - 1
-    else:
-        is_run_end = np.ones(len(words) + 1, bool)  # shifted by one, for the start of the block
-        np.not_equal(steps, 0, out=is_run_end[1:-1])
-        run_ends = np.flatnonzero(is_run_end)
-        runs = np.flatnonzero(is_border.take(run_ends[1:-1] - 1))
-        before, borders, after = run_ends[runs], run_ends[1:][runs], run_ends[2:][runs]
-    return int((borders - before) @ (after - borders))

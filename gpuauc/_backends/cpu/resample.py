@@ -24,13 +24,13 @@ def split_draws(cuts: Array, count: int, rng: np.random.Generator) -> Array:
 
 
 def resampler(bounds: Array) -> Resample:
-    rows = int(bounds[-1])
-    if rows > _ROWS_PER_BINOMIAL * len(bounds):
+    n_rows = int(bounds[-1])
+    if n_rows > _ROWS_PER_BINOMIAL * len(bounds):
         return lambda count, rng: split_draws(bounds, count, rng)
 
     # Split the draws among tiles of rows first, so that counting stays in the cache.
-    tile_rows = tuning.CPU_BLOCK // 2
-    cuts = np.append(np.arange(0, rows, tile_rows), rows)
+    tile_rows = tuning.CPU_BLOCK // 4
+    cuts = np.append(np.arange(0, n_rows, tile_rows), n_rows)
     edges = bounds.searchsorted(cuts, "right")
     tiles = [
         (int(size), slice(first, stop), bounds[first:stop] - cut - 1)

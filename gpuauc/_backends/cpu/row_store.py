@@ -15,7 +15,7 @@ from gpuauc._backends.protocol import Backend
 from gpuauc._backends.row_store import LabelCodes, RowStore, Shortcut
 from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows
 
-_LOOSE_PIECES = 256  # then they are joined, because each array carries 100 bytes of its own
+_LOOSE_PIECES = 256  # so many arrays are joined into one, as each has 100 bytes of overhead
 
 
 class CpuRowStore:

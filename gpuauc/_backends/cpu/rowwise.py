@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from gpuauc._backends import tuning
@@ -16,6 +18,15 @@ def row_spans(array: Array) -> list[slice]:
     return spans(len(array), max(1, tuning.CPU_BLOCK * len(array) // max(1, array.size)))
 
 
+def least(values: Array) -> Any:
+    """``values.min()``. ``argmin`` takes less time to start, and it finds NaN too."""
+    return values.item(values.argmin())
+
+
+def greatest(values: Array) -> Any:
+    return values.item(values.argmax())
+
+
 def assign_roles(
     labels: Array,
     positive: float | None,
@@ -26,8 +37,8 @@ def assign_roles(
 ) -> Array:
     def roles_of(span: slice) -> Array:
         block = labels[span]
-        is_positive = block == positive if positive is not None else np.zeros(block.shape, bool)
-        is_sound = is_positive | (block == negative) if negative is not None else is_positive.copy()
+        is_positive, is_sound = _has_label(block, positive), _has_label(block, negative)
+        is_sound |= is_positive
         kept = None
         if keep is not None:
             kept = keep[span] != 0
@@ -36,13 +47,13 @@ def assign_roles(
             kept = block != ignored if kept is None else kept & (block != ignored)
         if weights is not None:
             weight = weights[span]
-            if not (weight.min() > 0 and weight.max() < np.inf):
+            if not (least(weight) > 0 and greatest(weight) < np.inf):
                 is_sound &= (weight > 0) & (weight < np.inf)
                 kept = weight != 0 if kept is None else kept & (weight != 0)
         roles = is_positive.view(np.uint8)
         if np.count_nonzero(is_sound) < is_sound.size:
             roles |= (~is_sound).view(np.uint8) * np.uint8(SUSPECT)
-        if kept is not None:  # arithmetic, because ``np.where`` branches
+        if kept is not None:  # ``np.where`` would be slower, as it branches on each row
             roles *= kept.view(np.uint8)
             roles |= (~kept).view(np.uint8) * np.uint8(DROPPED)
         return roles
@@ -54,6 +65,13 @@ def assign_roles(
     return roles
 
 
+def _has_label(labels: Array, label: float | None) -> Array:
+    if label is None:
+        return np.zeros(labels.shape, bool)
+    # Comparing bools with a number would convert them all to int64 first.
+    return (labels.view(np.uint8) if labels.dtype.kind == "b" else labels) == label
+
+
 def find_classes(labels: Array, size: int) -> Array | None:
     if labels.min() != 0 or labels.max() != size - 1:
         return None
@@ -63,24 +81,46 @@ def find_classes(labels: Array, size: int) -> Array | None:
 
 
 def kept_indices(roles: Array) -> Array | None:
-    """The rows to rank, or None for all of them."""
-    worst = roles.max(initial=0)
+    """The rows to rank, or None for all of them. Raises if any is suspect."""
+    worst = greatest(roles) if len(roles) else 0
     if worst >= SUSPECT:
         raise SuspectRowsError
-    return np.flatnonzero(roles <= POSITIVE) if worst == DROPPED else None
+    return (roles <= POSITIVE).nonzero()[0] if worst == DROPPED else None
 
 
-def keys(scores: Array, format: ScoreFormat, *, check: bool = False) -> Array:
+def keys(scores: Array, format: ScoreFormat, out: Array = None, spare: Array = None) -> Array:
+    """``out`` and ``spare``, if given, have the keys' shape and dtype. NaN is not checked."""
     bits = scores.view(format.key_dtype)
-    if format.infinity is None or bits.max(initial=0) <= format.infinity:
-        return bits ^ format.zero_key
-    sign = scores.view(format.signed_dtype) >> format.bits - 1  # all ones or all zeros
-    result = bits & format.zero_key
-    if check and result.max() > format.infinity:
-        raise SuspectRowsError
-    result ^= sign.view(format.key_dtype)
-    result -= sign.view(format.key_dtype)
-    return np.subtract(format.zero_key, result, out=result)
+    if format.infinity is None:
+        return np.bitwise_xor(bits, format.zero_key, out=out)
+    # Read a float's bits as a signed integer. Its absolute value is the magnitude if the float is
+    # positive, and the sign bit minus the magnitude if not. So this is zero - sign * magnitude.
+    signed = format.signed_dtype
+    absolute = np.abs(scores.view(signed), out=None if spare is None else spare.view(signed))
+    out = np.bitwise_or(bits, format.zero_key, out=out)
+    out -= absolute.view(format.key_dtype)
+    return out
+
+
+def checked_keys(
+    scores: Array, format: ScoreFormat, out: Array = None, spare: Array = None
+) -> tuple[Array, int, int]:
+    """``keys``, with a lower and an upper bound on them. Raises for NaN."""
+    zero, infinity = format.zero_key, format.infinity
+    bits = scores.view(format.key_dtype)
+    if not bits.size or (infinity and bits.max() <= infinity):  # none is negative or NaN
+        return np.bitwise_xor(bits, zero, out=out), 0, zero
+    out = keys(scores, format, out, spare)
+    low, high = least(out), greatest(out)
+    if infinity and not zero - infinity <= low <= high <= zero + infinity:
+        raise SuspectRowsError  # the keys of NaN lie beyond those of the infinities
+    return out, low, high
+
+
+def labels_of(words: Array, out: Array) -> Array:
+    """Fill the bool array ``out`` with the lowest bit of each word."""
+    np.bitwise_and(words, 1, out=out.view(np.uint8), dtype=np.uint8, casting="unsafe")
+    return out
 
 
 def widen(scores: Array, format: ScoreFormat) -> Array:

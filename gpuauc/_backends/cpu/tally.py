@@ -1,4 +1,4 @@
-"""Resolve the ties in sorted words into a tally."""
+"""Join the entries of sorted blocks into a tally."""
 
 from __future__ import annotations
 
@@ -7,24 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuauc._backends.cpu.rowwise import keys as keys_of
-from gpuauc._backends.cpu.sorting import Block, Packing, indexed_packing, run_starts, sorted_blocks
-from gpuauc._backends.cpu.sums import running_sums
+from gpuauc._backends.cpu import small
+from gpuauc._backends.cpu.entries import entries_of
+from gpuauc._backends.cpu.packing import Packing, indexed_packing
+from gpuauc._backends.cpu.scratch import scratch
+from gpuauc._backends.cpu.sorting import sorted_blocks
 from gpuauc._backends.cpu.threads import receive, thread_map
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import whole_row_layout
 from gpuauc._backends.types import Rows, Tally
-
-
-class Entries(NamedTuple):
-    """One block's part of a tally, as if no rows came before it."""
-
-    tp: Array
-    fp: Array
-    starts: Array
-    segments: Array
-    keys: Array | None
-    last_rows: Array  # the position in the block of each entry's last row
 
 
 class Carry(NamedTuple):
@@ -36,7 +27,9 @@ class Carry(NamedTuple):
     fp: float = 0
 
 
-def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
+def tally(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
+    if small.suits(rows):
+        return small.tally(rows, with_keys=keys, locate=locate)
     layout = None if locate else whole_row_layout(rows)
     packing = indexed_packing(rows) if layout is None else Packing(layout)
     blocks = sorted_blocks(rows, packing)
@@ -44,21 +37,24 @@ def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
     # Room for all-distinct scores. Pages that are never written cost nothing.
     room = sum(len(block.words) for block in blocks)
     tp = np.empty(room, np.int64 if rows.weights is None else np.float64)
-    # A block's entries start no later than its words, and come after earlier words were read.
+    # To save memory, ``fp`` takes the words' place. A block has no more entries than words, and
+    # writes them only after it and all earlier blocks have read theirs.
     overwrites_words = blocks and packing.layout.dtype.itemsize == 8 and not locate
     fp = blocks[0].words.base.view(tp.dtype) if overwrites_words else np.empty_like(tp)
     all_keys = np.empty(room, rows.format.key_dtype) if keys else None
     entry_of_row = np.full(len(rows.scores), -1, np.int64) if locate else None
 
+    # Each block finds its entries alone, then waits to learn where they go and what to add.
     carries: list[SimpleQueue[Carry]] = [SimpleQueue() for _ in range(len(blocks) + 1)]
     carries[0].put(Carry())
 
     @np.errstate(over="ignore", invalid="ignore")  # the caller checks the totals
     def add_block(index: int) -> tuple[Array, Array]:
-        local = _entries(rows, packing, blocks[index], keys=keys)
+        local = entries_of(rows, packing, blocks[index], with_keys=keys)
         carry = receive(carries[index])
         continues = int(local.segments[0] == carry.segment)
         count = len(local.tp)
+        # The entries that belong to the previous block's last segment.
         carried = continues * (count if len(local.starts) == 1 else int(local.starts[1]))
         last_tp, last_fp = local.tp[-1], local.fp[-1]
         if carried == count:
@@ -72,16 +68,20 @@ def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
         if all_keys is not None:
             all_keys[span] = local.keys
         if entry_of_row is not None:
-            entries = np.zeros(len(blocks[index].words), np.int64)
-            entries[0] = carry.entries
-            entries[1:][local.last_rows[:-1]] = 1
-            entry_of_row[_payload(blocks[index].words, packing)] = entries.cumsum(out=entries)
+            words = blocks[index].words
+            steps, entries = scratch(len(words), np.int64, np.int64)
+            steps[:] = 0
+            steps[0] = carry.entries
+            steps[1:][local.last_rows[:-1]] = 1
+            steps.cumsum(out=entries)
+            entry_of_row[packing.row_numbers(words, steps)] = entries
         return local.starts[continues:] + carry.entries, local.segments[continues:]
 
     heads = thread_map(add_block, range(len(blocks)))
     size = carries[-1].get().entries
 
     def trim(array: Array) -> Array:
+        """Let go of the unused room, if it is most of the array."""
         return array[:size].copy() if size < room // 8 else array[:size]
 
     return Tally(
@@ -94,73 +94,3 @@ def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
         keys=None if all_keys is None else trim(all_keys),
         entry_of_row=entry_of_row,
     )
-
-
-def _payload(words: Array, packing: Packing) -> Array:
-    return (words & (1 << packing.layout.payload_bits) - 1).view(np.int64)
-
-
-def _entries(rows: Rows, packing: Packing, block: Block, *, keys: bool) -> Entries:
-    layout, words = packing.layout, block.words
-    if not layout.payload_bits and words[0] >> 1 == words[-1] >> 1 and len(words) > 2:
-        entry = _entries(rows, packing, block._replace(words=words[:1]), keys=keys)
-        entry.fp[0] = words.searchsorted(words[0] | 1)  # one tie, of any length: no temporaries
-        entry.tp[0] = len(words) - entry.fp[0]
-        return entry
-    ties = words >> layout.key_shift
-    is_last = np.ones(len(words), bool)
-    np.not_equal(ties[1:], ties[:-1], out=is_last[:-1])
-    if packing.lost_bits:
-        _settle_near_ties(rows, packing, words, is_last)
-    last_rows = np.flatnonzero(is_last)
-
-    def per_entry(array: Array) -> Array:
-        return array if len(last_rows) == len(words) else array.take(last_rows, mode="clip")
-
-    if keys or rows.segments is not None:
-        ties = per_entry(ties)
-    starts, segments = np.zeros(1, np.int64), np.zeros(1, np.int64)
-    if rows.segments is not None:
-        segment_of_entry = ties >> layout.key_bits
-        starts = run_starts(segment_of_entry)
-        segments = segment_of_entry[starts].astype(np.int64)
-
-    labels = (words >> layout.payload_bits) & 1 if layout.payload_bits else words & 1
-    if rows.weights is None:
-        counter = labels.dtype if len(words) < 1 << 32 else np.uint64
-        tp = per_entry(labels.cumsum(dtype=counter)).astype(np.int64)
-        fp = last_rows + 1
-        fp -= tp
-        if len(starts) > 1:
-            lengths = np.diff(starts[1:], append=len(tp))
-            for counts in tp, fp:
-                counts[starts[1] :] -= counts[starts[1:] - 1].repeat(lengths)
-    else:
-        if packing.is_indexed:
-            weights = rows.weights[_payload(words, packing)]
-        else:
-            weights = (words.astype(np.uint32) & (1 << layout.payload_bits) - 1).view(np.float32)
-        positive = weights * labels.astype(np.uint8)
-        first_rows = np.append(0, last_rows[starts[1:] - 1] + 1)
-        sums = per_entry(running_sums(positive, weights - positive, first_rows))
-        tp, fp = sums.real, sums.imag
-
-    entry_keys = None
-    if keys and packing.lost_bits:
-        entry_keys = keys_of(rows.scores[_payload(per_entry(words), packing)], rows.format)
-    elif keys:
-        entry_keys = (ties & (1 << layout.key_bits) - 1) + block.key_offset
-    return Entries(tp, fp, starts, segments, entry_keys, last_rows)
-
-
-def _settle_near_ties(rows: Rows, packing: Packing, words: Array, is_last: Array) -> None:
-    """Order and separate, in place, the rows whose shortened keys are equal."""
-    is_near = ~is_last
-    is_near[1:] |= ~is_last[:-1]
-    near = np.flatnonzero(is_near)
-    near_words = words[near]
-    keys = keys_of(rows.scores[_payload(near_words, packing)], rows.format)
-    if ((keys[1:] < keys[:-1]) & ~is_last[near[:-1]]).any():
-        order = np.lexsort((keys, near_words >> packing.layout.key_shift))
-        words[near], keys = near_words[order], keys[order]
-    is_last[near[:-1]] |= keys[1:] != keys[:-1]

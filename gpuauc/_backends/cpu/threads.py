@@ -18,6 +18,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from gpuauc._backends import tuning
+from gpuauc._backends.cpu.scratch import reusing_scratch
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -39,8 +40,12 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
     """Apply ``function`` to each item. Items start in order, so one may wait for an earlier one."""
     n_threads = min(thread_count(), len(items)) if len(items) > 1 else 1
     if n_threads == 1:
-        return list(map(function, items))
+        return reusing_scratch(_in_turn, function, items)
     return _Map(function, items, n_threads).run()
+
+
+def _in_turn(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return [function(item) for item in items]
 
 
 def receive(inbox: queue.SimpleQueue[Result]) -> Result:
@@ -74,7 +79,7 @@ class _Map:
                 pool = _pool(thread_count() - 1)
                 for lock in self._locks:  # a weak reference, so that a queued task keeps no arrays
                     pool.submit(_help, weakref.ref(self), lock)
-            self.work()
+            reusing_scratch(self.work)
         except BaseException:  # such as Ctrl-C
             self.has_failed = True
             raise
@@ -100,7 +105,7 @@ class _Map:
 def _help(reference: Callable[[], Any], lock: threading.Lock) -> None:
     if lock.acquire(blocking=False):
         try:
-            reference().work()  # the caller cannot return while this lock is held
+            reusing_scratch(reference().work)  # alive, as its caller waits for the lock
         finally:
             lock.release()
 
