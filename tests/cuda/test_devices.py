@@ -115,6 +115,30 @@ def test_auto_moves_large_input_to_the_gpu_in_use(gpu):
     assert gpu.contexts == {1}
 
 
+def seeded_interval(**options):
+    return gpuauc.confidence_interval(*ROWS, method="bootstrap", n_resamples=50, rng=0, **options)
+
+
+def seeded_comparison(**options):
+    return gpuauc.compare(
+        *ROWS, ROWS[1] // 30, method="bootstrap", n_resamples=50, rng=0, **options
+    )
+
+
+@pytest.mark.parametrize("seeded", [seeded_interval, seeded_comparison])
+def test_a_seeded_result_does_not_depend_on_a_free_gpu(seeded):
+    assert seeded(device="cuda") != seeded(device="cpu")  # and now the GPU is in use
+    assert seeded() == seeded(device="cpu")
+
+
+def test_what_keeps_host_rows_takes_no_room_on_a_gpu(gpu):
+    cupy.cuda.Device(0).use()
+    launches, accumulator = gpu.launches, gpuauc.Accumulator()
+    accumulator.update(*ROWS)
+    assert accumulator.roc_auc() == gpuauc.evaluate(*ROWS).roc_auc() == AUC
+    assert gpu.launches == launches
+
+
 def test_auto_asks_only_the_driver_whether_a_gpu_is_in_use(monkeypatch):
     """Any call of the runtime starts the driver, after which a forked child cannot use CUDA."""
 
@@ -178,6 +202,25 @@ def test_a_named_card_that_is_full_raises_memory_error(gpu, monkeypatch, fill, d
     fill(gpu, monkeypatch)
     with pytest.raises(GpuMemoryError, match=r'cuda:\d.*device="cpu"'):
         gpuauc.roc_auc_score(*ROWS, device=device)
+
+
+@each_shortage
+@pytest.mark.parametrize(
+    "name", ["auc-float32", "roc-curve", "grouped", "one-vs-rest", "comparison"]
+)
+def test_auto_answers_host_input_when_the_card_is_full(gpu, monkeypatch, fill, name):
+    call = calls.spread(20_000)[name]
+    if fill is not no_room_for_a_context:
+        assert gpuauc.gpu_status().usable  # so the card fills up after it has passed its test
+    fill(gpu, monkeypatch)
+    call.check(call.function(**call.arguments), call.on_cpu())
+
+
+def test_gpu_input_does_not_fall_back(gpu, monkeypatch):
+    rows = [*map(cupy.asarray, calls.binary(5_000))]
+    no_room_for_arrays(gpu, monkeypatch)
+    with pytest.raises(GpuMemoryError):
+        gpuauc.average_precision_score(*rows)
 
 
 def test_the_status_of_a_full_card_does_not_advise_an_install(gpu, monkeypatch):
