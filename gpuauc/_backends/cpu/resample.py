@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
+import math
 
 import numpy as np
 
-from gpuauc._backends import tuning
+from gpuauc._backends.cpu.scratch import scratch
 from gpuauc._backends.keys import Array
-from gpuauc._backends.layout import spans
 from gpuauc._backends.types import Resample
 
-_ROWS_PER_BINOMIAL = 24  # one binomial variate costs as much as drawing this many rows
+_ROWS_PER_BINOMIAL = 128  # with more rows to a bound, draw one binomial variate for each bound
+_PIECE_ROWS = 32  # at most
+_MOST_DRAWS = 100  # for one piece; more has a chance under 1e-20
+_CELLS = 1 << 12  # equally likely outcomes of one look-up
+_UNDECIDED = 255
 
 
 def split_draws(cuts: Array, count: int, rng: np.random.Generator) -> Array:
@@ -24,46 +28,61 @@ def split_draws(cuts: Array, count: int, rng: np.random.Generator) -> Array:
 
 
 def resampler(bounds: Array) -> Resample:
-    n_rows = int(bounds[-1])
-    if n_rows > _ROWS_PER_BINOMIAL * len(bounds):
-        return lambda count, rng: split_draws(bounds, count, rng)
-
-    # Split the draws among tiles of rows first, so that counting stays in the cache.
-    tile_rows = tuning.CPU_BLOCK // 4
-    cuts = np.append(np.arange(0, n_rows, tile_rows), n_rows)
-    edges = bounds.searchsorted(cuts, "right")
-    tiles = [
-        (int(size), slice(first, stop), bounds[first:stop] - cut - 1)
-        for cut, size, (first, stop) in zip(
-            cuts, np.diff(cuts), itertools.pairwise(edges), strict=False
-        )
-    ]
-
-    def resample(count: int, rng: np.random.Generator) -> Array:
-        before = split_draws(cuts, count, rng)
-        result = np.empty((count, len(bounds)), np.int64)
-        result[:, : edges[0]] = 0
-        for index, (size, columns, last_rows) in enumerate(tiles):
-            for resamples in spans(count, tile_rows // size):
-                starts, stops = before[resamples, index : index + 2].T
-                copies = _copies(rng, size, stops - starts)
-                copies[:, 0] += starts
-                running = copies.cumsum(axis=1, out=copies)
-                running.take(last_rows, axis=1, out=result[resamples, columns], mode="clip")
-        return result
-
-    return resample
+    if bounds[-1] > _ROWS_PER_BINOMIAL * len(bounds):
+        return functools.partial(split_draws, bounds)
+    return _PoissonResampler(bounds)
 
 
-def _copies(rng: np.random.Generator, size: int, draws: Array) -> Array:
-    """How often each of ``size`` rows comes up in each number of ``draws``.
+class _PoissonResampler:
+    """An exact resample that costs one table look-up for each piece of neighbouring rows.
 
-    Scaling raw bits is faster than ``rng.integers``, and each cumulative chance is right to 2**-32.
+    Give each piece a Poisson number of draws, with a mean a little under its length. Whatever their
+    total is, they are spread as that many uniform draws would be. So a few more uniform draws, one
+    at a time, complete the resample.
     """
-    total = int(draws.sum())
-    rows = rng.bit_generator.random_raw((total + 1) // 2).view(np.uint32)[:total].astype(np.int64)
-    rows *= size
-    rows >>= 32
-    if len(draws) > 1:
-        rows += np.arange(0, len(draws) * size, size).repeat(draws)
-    return np.bincount(rows, minlength=len(draws) * size).reshape(-1, size)
+
+    def __init__(self, bounds: Array) -> None:
+        self._n_rows = n_rows = int(bounds[-1])
+        is_cut = np.zeros(n_rows + 1, bool)
+        is_cut[bounds] = is_cut[::_PIECE_ROWS] = True
+        lengths = np.diff(is_cut.nonzero()[0], prepend=0)  # of the piece before each cut
+        self._piece_of_row = is_cut.cumsum(dtype=np.min_scalar_type(len(lengths)))
+        self._last_pieces = self._piece_of_row[bounds].astype(np.intp) - 1
+        self._first_cells = lengths * _CELLS
+
+        # The distribution function for each length, plus that length, so that one array is sorted.
+        all_lengths = np.arange(lengths.max() + 1)[:, np.newaxis]
+        means = all_lengths * max(0, 1 - 3 / math.sqrt(n_rows))  # one total in 700 is too large
+        chances = np.hstack([np.exp(-means), means / np.arange(1, _MOST_DRAWS)]).cumprod(axis=1)
+        below = chances.cumsum(axis=1)
+        self._steps = (below / below[:, -1:] + all_lengths).reshape(-1)
+        # Its inverse on equal cells. A cell that holds a step needs more random bits.
+        step_cells = self._steps * _CELLS
+        widths = np.diff(np.ceil(step_cells).astype(np.intp), prepend=0)
+        self._table = np.tile(np.arange(_MOST_DRAWS, dtype=np.uint8), len(means)).repeat(widths)
+        self._table[step_cells[step_cells % 1 > 0].astype(np.intp)] = _UNDECIDED
+
+    def __call__(self, count: int, rng: np.random.Generator) -> Array:
+        shape = count, len(self._first_cells)
+        draws, small_draws = (
+            array.reshape(shape) for array in scratch(math.prod(shape), np.int64, np.uint8)
+        )
+        self._draw_poisson(rng, draws, small_draws)
+        while (missing := self._n_rows - draws.sum(axis=1)).min() < 0:
+            again = draws[missing < 0]
+            self._draw_poisson(rng, again, small_draws[: len(again)])
+            draws[missing < 0] = again
+        pieces = self._piece_of_row[rng.integers(self._n_rows, size=missing.sum())]
+        np.add.at(draws.reshape(-1), pieces + np.arange(0, draws.size, shape[1]).repeat(missing), 1)
+        return draws.cumsum(axis=1, out=draws).take(self._last_pieces, axis=1, mode="clip")
+
+    def _draw_poisson(self, rng: np.random.Generator, out: Array, spare: Array) -> None:
+        """Fill ``out``, which has a column for each piece. ``spare`` is as large, and uint8."""
+        bits = rng.bit_generator.random_raw(out.size // 4 + 1).view(np.uint16)[: out.size]
+        bits &= _CELLS - 1
+        cells = np.add(bits.reshape(out.shape), self._first_cells, out=out).reshape(-1)
+        draws = self._table.take(cells, out=spare.reshape(-1), mode="clip")
+        undecided = (draws == _UNDECIDED).nonzero()[0]
+        points = (cells[undecided] + rng.random(len(undecided))) / _CELLS
+        draws[undecided] = self._steps.searchsorted(points, "right") % _MOST_DRAWS
+        out[:] = spare
