@@ -6,6 +6,13 @@ import numpy as np
 import pytest
 
 from gpuauc._backends.cpu import CPU
+from gpuauc._backends.cpu.packing import unweighted_packing
+from gpuauc._backends.cpu.presorted import pack_in_order
+from gpuauc._backends.cpu.scratch import scratch
+from gpuauc._backends.cpu.threads import thread_map
+from gpuauc._backends.types import DROPPED
+from tests.backends.rows import rows_of
+from tests.backends.test_shortcuts import every_standing
 
 
 @pytest.mark.parametrize("bounds", [[3, 4, 40, 40, 200], [1, 2, 20], [50, 300, 301, 500]], ids=str)
@@ -26,3 +33,63 @@ def test_a_rare_count_is_drawn_as_often_as_it_should_be():
     running = CPU.resampler(np.arange(100_001))(40, np.random.default_rng(0))
     expected = 4_000_000 * (1 - sum(math.exp(-1) / math.factorial(k) for k in range(7)))
     assert abs(np.count_nonzero(np.diff(running) >= 7) - expected) < 4 * math.sqrt(expected)
+
+
+def presorted_rows(dtype, decimals, size=300):
+    rng = np.random.default_rng(decimals)
+    scores = np.sort((3 * rng.standard_normal(size)).round(decimals) * 100).astype(dtype)
+    return rng.integers(0, 2, size, np.uint8), scores, rng.integers(1, 9, size)
+
+
+def assert_same_when_shuffled(roles, scores, weights):
+    order = np.random.default_rng(0).permutation(len(roles))
+    for dtype in None, np.float32, np.float64:
+        given, shuffled = (
+            rows_of(CPU, roles[at], scores[at], dtype and weights[at].astype(dtype))
+            for at in (slice(None), order)
+        )
+        tallies = [CPU.tally(rows, keys=True) for rows in (given, shuffled)]
+        for field in "tp", "fp", "keys":
+            np.testing.assert_array_equal(*(getattr(tally, field) for tally in tallies))
+        if dtype is None:
+            assert CPU.count_pairs(given) == CPU.count_pairs(shuffled)
+            sums = [CPU.sum_row_heights(rows, every_standing) for rows in (given, shuffled)]
+            assert sums[0] == sums[1]
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("decimals", [1, 9])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int32", "int64"])
+def test_presorted_rows(dtype, decimals, step):
+    roles, scores, weights = presorted_rows(dtype, decimals)
+    rows = rows_of(CPU, roles, scores[::step])
+    assert pack_in_order(rows, unweighted_packing(rows)) is not None
+    assert_same_when_shuffled(roles, scores[::step], weights)
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("flaw", ["within a block", "between blocks", "a dropped row"])
+def test_nearly_presorted_rows(flaw, step):
+    roles, scores, weights = presorted_rows("float32", 9)
+    scores = scores[::step]
+    if flaw == "a dropped row":
+        roles[9], scores[9] = DROPPED, np.nan
+    else:
+        first = 9 if flaw == "within a block" else 7
+        scores[[first, first + 1]], roles[[first, first + 1]] = scores[[first + 1, first]], [0, 1]
+    assert_same_when_shuffled(roles, scores, weights)
+
+
+def test_a_nested_map_has_scratch_of_its_own():
+    def fill(value):
+        (array,) = scratch(100_000, np.int64)
+        array[:] = value
+        if value:
+            thread_map(fill, [0])
+        return array.min(), array.ctypes.data
+
+    (results,) = thread_map(lambda _: thread_map(fill, [1, 2]), [None])  # on one thread
+    assert [value for value, _ in results] == [1, 2]
+    assert results[0][1] == results[1][1]  # the second item reused the first one's memory

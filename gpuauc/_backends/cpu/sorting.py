@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.packing import BlockOfRows, Packing, pack
+from gpuauc._backends.cpu.presorted import pack_in_order, sort_ties
 from gpuauc._backends.cpu.threads import thread_count, thread_map
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
@@ -24,13 +26,19 @@ class Block(NamedTuple):
 
 def sorted_blocks(rows: Rows, packing: Packing) -> list[Block]:
     """The kept rows' words in order."""
-    parts = pack(rows, packing)
-    _sort(parts)
-    return [
+    key_shift = packing.layout.key_shift
+    parts = pack_in_order(rows, packing)
+    is_presorted = parts is not None
+    if parts is None:
+        _sort(parts := pack(rows, packing))
+    blocks = [
         Block(words, packing.lowest_key + top_bit)
         for part, top_bit in zip(parts, (0, rows.format.sign_bit), strict=True)
-        for words in _cut_between_ties(part, packing.layout.key_shift)
+        for words in _cut_between_ties(part, key_shift)
     ]
+    if is_presorted:
+        thread_map(functools.partial(sort_ties, key_shift), [block.words for block in blocks])
+    return blocks
 
 
 def sorted_runs(rows: Rows, packing: Packing) -> list[tuple[Array, Array]]:
