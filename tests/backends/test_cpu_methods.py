@@ -82,7 +82,7 @@ def test_nearly_presorted_rows(flaw, step):
     assert_same_when_shuffled(roles, scores, weights)
 
 
-def test_a_nested_map_has_scratch_of_its_own():
+def test_a_nested_map_has_scratch_of_its_own(monkeypatch):
     def fill(value):
         (array,) = scratch(100_000, np.int64)
         array[:] = value
@@ -90,6 +90,7 @@ def test_a_nested_map_has_scratch_of_its_own():
             thread_map(fill, [0])
         return array.min(), array.ctypes.data
 
-    (results,) = thread_map(lambda _: thread_map(fill, [1, 2]), [None])  # on one thread
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    results = thread_map(fill, [1, 2])
     assert [value for value, _ in results] == [1, 2]
     assert results[0][1] == results[1][1]  # the second item reused the first one's memory
