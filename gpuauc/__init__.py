@@ -6,8 +6,8 @@ from gpuauc._evaluation.diagnosis import Finding
 from gpuauc._evaluation.evaluation import Evaluation, evaluate
 from gpuauc._evaluation.operating_points import EqualErrorRate, OperatingPoint
 from gpuauc._grouped import GroupedScores, grouped_average_precision, grouped_roc_auc
-from gpuauc._intervals.inference import Comparison, Interval
-from gpuauc._intervals.interval import compare, confidence_interval
+from gpuauc._intervals.interval import compare, compare_models, confidence_interval
+from gpuauc._intervals.results import Comparison, Interval, ModelResult
 from gpuauc._metrics.average_precision import average_precision_score
 from gpuauc._metrics.curves import (
     confusion_matrix_at_thresholds,
@@ -31,11 +31,13 @@ __all__ = [
     "GpuStatus",
     "GroupedScores",
     "Interval",
+    "ModelResult",
     "OperatingPoint",
     "UndefinedMetricWarning",
     "auc",
     "average_precision_score",
     "compare",
+    "compare_models",
     "confidence_interval",
     "confusion_matrix_at_thresholds",
     "det_curve",

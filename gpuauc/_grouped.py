@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import math
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
+from gpuauc._backends.keys import Array
+from gpuauc._backends.protocol import Backend
 from gpuauc._backends.select import Origin, select_backend
 from gpuauc._backends.types import (
     NEGATIVE,
@@ -27,6 +29,10 @@ from gpuauc._inputs.options import (
     read_label_options,
 )
 from gpuauc._inputs.shapes import align
+from gpuauc._intervals.averages import estimate_of_mean
+from gpuauc._intervals.plan import Plan, make_plan, read_tail
+from gpuauc._intervals.results import Interval, interval_around, spread_of
+from gpuauc._intervals.slices import bounds_by_group
 from gpuauc._metrics.average_precision import AVERAGE_PRECISION
 from gpuauc._metrics.averaging import weighted_mean
 from gpuauc._metrics.metric import Metric
@@ -37,9 +43,18 @@ from gpuauc._ranking.tally import rank_some
 from gpuauc._torch import untraced
 from gpuauc._warnings import warn
 
+Weight: TypeAlias = Literal["uniform", "rows", "positives", "pairs", "weights"]
 
-class GroupedScores(NamedTuple):
-    """A metric for each group that has rows, sorted by group.
+
+class _Columns(NamedTuple):
+    groups: Any
+    values: Any
+    n_pos: Any
+    n_neg: Any
+
+
+class GroupedScores(_Columns):
+    """A metric for each group that has rows, sorted by group. It unpacks as the first four arrays.
 
     Attributes
     ----------
@@ -49,12 +64,16 @@ class GroupedScores(NamedTuple):
         The metric; NaN where it is undefined.
     n_pos, n_neg : arrays
         Each group's positive and negative rows, whatever their weights.
+    weights : array
+        The sum of each group's ``sample_weight``; without that, its rows.
+    low, high : arrays or None
+        Each group's interval, if a ``confidence_level`` was given. It is NaN where a class has
+        fewer than two rows, or lies in one cluster.
     """
 
-    groups: Any
-    values: Any
-    n_pos: Any
-    n_neg: Any
+    weights: Any = None
+    low: Any = None
+    high: Any = None
 
     @property
     def n_undefined(self) -> int:
@@ -62,27 +81,62 @@ class GroupedScores(NamedTuple):
         return int((self.values != self.values).sum())
 
     @untraced
-    def mean(self, weight: Literal["uniform", "rows", "positives", "pairs"] = "uniform") -> float:
-        """The mean over the defined groups: alike, or by their rows, positives or pairs."""
-        check_choice("weight", weight, ("uniform", "rows", "positives", "pairs"))
-        backend = select_backend("auto", origin_of(self.values))
-        with backend:
-            values, pos, neg = (
-                read_argument("values", array).as_numbers(backend)
-                for array in (self.values, self.n_pos, self.n_neg)
+    def mean(self, weight: Weight = "uniform") -> float:
+        """The mean over the defined groups: alike, or by rows, positives, pairs or weights."""
+        with (backend := select_backend("auto", origin_of(self.values))):
+            return _mean(*self._defined(backend, weight))
+
+    @untraced
+    def confidence_interval(
+        self, weight: Weight = "uniform", *, confidence_level: float = 0.95
+    ) -> Interval:
+        """`mean`, with its interval for the population of groups that these were drawn from."""
+        tail = read_tail(confidence_level)
+        with (backend := select_backend("auto", origin_of(self.values))):
+            values, weights = self._defined(backend, weight)
+            mean = _mean(values, weights)
+            estimate = estimate_of_mean(mean, backend.to_host(values), backend.to_host(weights))
+        return interval_around(mean, spread_of(estimate), tail)
+
+    @untraced
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes that are present, as NumPy columns for a pandas or Polars DataFrame."""
+        columns = self._asdict() | {"weights": self.weights, "low": self.low, "high": self.high}
+        return {name: _on_host(column) for name, column in columns.items() if column is not None}
+
+    def _defined(self, backend: Backend, weight: Weight) -> tuple[Array, Array]:
+        """The values that are not NaN, and their weights in the mean."""
+        check_choice("weight", weight, get_args(Weight))
+        if weight == "weights" and self.weights is None:
+            raise ValueError(
+                "These scores do not hold their groups' weights, as when an earlier version saved "
+                "them. Compute them again, or pass weight='rows' if they had no sample_weight."
             )
-            is_defined = values == values
-            values, pos, neg = values[is_defined], 1.0 * pos[is_defined], 1.0 * neg[is_defined]
-            weights = {
-                "uniform": backend.xp.ones(len(values)),
-                "rows": pos + neg,
-                "positives": pos,
-                "pairs": pos * neg,
-            }[weight]
-            if weights.any():
-                return weighted_mean(values, weights)
-        warn("No group has both classes, so the mean is NaN.")
-        return math.nan
+        arrays = self.values, self.weights if weight == "weights" else self.n_pos, self.n_neg
+        values, first, neg = (read_argument("values", x).as_numbers(backend) for x in arrays)
+        is_defined = values == values
+        values, weights = values[is_defined], 1.0 * first[is_defined]
+        if weight == "uniform":
+            weights = backend.xp.ones(len(values))
+        elif weight == "rows":
+            weights += neg[is_defined]
+        elif weight == "pairs":
+            weights *= neg[is_defined]
+        return values, weights
+
+
+def _mean(values: Array, weights: Array) -> float:
+    if weights.any():
+        return weighted_mean(values, weights)
+    warn("No group has both classes, so the mean is NaN.")
+    return math.nan
+
+
+def _on_host(column: Any) -> Array:
+    if isinstance(column, np.ndarray):
+        return column
+    with (backend := select_backend("auto", origin_of(column))):
+        return backend.to_host(read_argument("values", column).as_numbers(backend))
 
 
 @entry_point
@@ -94,6 +148,8 @@ def grouped_roc_auc(
     sample_weight: Any = None,
     pos_label: Any = None,
     max_fpr: float | None = None,
+    confidence_level: float | None = None,
+    clusters: Any = None,
     mask: Any = None,
     ignore_index: Any = None,
     device: str = "auto",
@@ -108,6 +164,11 @@ def grouped_roc_auc(
         Integers or strings, in any order, that broadcast to the shape of ``y_true``.
     pos_label : optional
         The positive class, unless the labels are in {0, 1} or {-1, 1}.
+    confidence_level : float in (0, 1), optional
+        Also give each group the interval that `confidence_interval` would. Each group is then
+        ranked again by itself, which suits slices such as countries, not millions of users.
+    clusters : array, optional
+        For those intervals, as for `confidence_interval`.
     sample_weight, max_fpr, mask, ignore_index, device
         As for `roc_auc_score`.
 
@@ -125,7 +186,8 @@ def grouped_roc_auc(
     """
     options = read_label_options(pos_label, ignore_index)
     batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
-    return score_groups(roc_auc_up_to(max_fpr), batch, groups)
+    plan = _plan("roc_auc", max_fpr, confidence_level, clusters)
+    return score_groups(roc_auc_up_to(max_fpr), batch, groups, plan, clusters)
 
 
 @entry_point
@@ -136,6 +198,8 @@ def grouped_average_precision(
     *,
     sample_weight: Any = None,
     pos_label: Any = None,
+    confidence_level: float | None = None,
+    clusters: Any = None,
     mask: Any = None,
     ignore_index: Any = None,
     device: str = "auto",
@@ -155,29 +219,55 @@ def grouped_average_precision(
     """
     options = read_label_options(pos_label, ignore_index)
     batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
-    return score_groups(AVERAGE_PRECISION, batch, groups)
+    plan = _plan("average_precision", None, confidence_level, clusters)
+    return score_groups(AVERAGE_PRECISION, batch, groups, plan, clusters)
 
 
-def score_groups(metric: Metric, batch: Batch, groups: Any) -> GroupedScores:
+def _plan(metric: str, max_fpr: float | None, level: float | None, clusters: Any) -> Plan | None:
+    if level is not None:
+        return make_plan(metric, max_fpr, confidence_level=level, is_weighted=False)
+    if clusters is not None:
+        raise ValueError("clusters is for each group's interval. Pass confidence_level=0.95 too.")
+    return None
+
+
+def score_groups(
+    metric: Metric, batch: Batch, groups: Any, plan: Plan | None = None, clusters: Any = None
+) -> GroupedScores:
+    """With a ``plan``, each group gets an interval."""
     with batch.backend:
         align(batch, "binary")
         numbering = read_groups(batch, groups, "groups", dense=batch.weights is not None)
-        return compute_checked(
-            batch, functools.partial(_scores_of, metric, numbering, batch.origin)
-        )
+        if clusters is not None:
+            clusters = read_groups(batch, clusters, "clusters", dense=True).numbers
+        compute = functools.partial(_scores_of, metric, numbering, batch.origin, plan, clusters)
+        return compute_checked(batch, compute)
 
 
-def _scores_of(metric: Metric, numbering: Numbering, origin: Origin, rows: Rows) -> GroupedScores:
+def _scores_of(
+    metric: Metric,
+    numbering: Numbering,
+    origin: Origin,
+    plan: Plan | None,
+    clusters: Array | None,
+    rows: Rows,
+) -> GroupedScores:
     backend = rows.backend
     tally = rank_some(replace(rows, segments=numbering.numbers, n_segments=numbering.count))
     values, *counts = metric.of_segments(tally)
+    weights = (counts[0] + counts[1]).astype(np.float64, copy=False)
     if tally.is_weighted:  # the tally holds weights, so count each group's rows by their role
         bins = 4 * numbering.numbers.astype(np.int64) + rows.roles
         table = backend.xp.bincount(bins, minlength=4 * numbering.count).reshape(-1, 4)
         counts = [table[:, role][tally.segments] for role in (POSITIVE, NEGATIVE)]
     keys = numbering.keys_of(backend, tally.segments)
-    return GroupedScores(
+    scores = GroupedScores(
         export(keys, origin) if numbering.names is None else keys,
         export(values, origin),
         *(export(count.astype(np.int64, copy=False), origin) for count in counts),
     )
+    scores.weights = export(weights, origin)
+    if plan is not None:
+        bounds = bounds_by_group(plan, rows, numbering.numbers, tally.segments, clusters)
+        scores.low, scores.high = (export(side, origin) for side in bounds)
+    return scores

@@ -15,6 +15,8 @@ from gpuauc._inputs.options import LabelOptions
 from gpuauc._intervals import bootstrap
 from gpuauc._metrics.average_precision import AVERAGE_PRECISION
 from gpuauc._metrics.averaging import Question
+from gpuauc._metrics.equal_error_rate import EQUAL_ERROR_RATE
+from gpuauc._metrics.fpr_at_tpr import fpr_at_tpr
 from gpuauc._metrics.metric import Metric
 from gpuauc._metrics.roc_auc import ROC_AUC, partial_roc_auc, roc_auc_up_to
 from gpuauc._metrics.scoring import score
@@ -66,12 +68,22 @@ def squared_every_field(*rows):
     return mean_height(height)(*rows) ** 2
 
 
+def evaluated(labels, scores, weights=None):
+    """Its operating points come from a search of the curve, which uses no height."""
+    return gpuauc.evaluate(labels, scores, sample_weight=weights, device="cpu")
+
+
 METRICS = {
     "roc_auc": (ROC_AUC, oracle.roc_auc),
     "average_precision": (AVERAGE_PRECISION, oracle.average_precision),
     "max_fpr": (roc_auc_up_to(0.3), functools.partial(oracle.partial_roc_auc, max_fpr=0.3)),
     "tpr range": (partial_roc_auc("tpr", 0.6, 1), partial_over_tpr),
     "tied pairs": (TIED_PAIR_FRACTION, mean_height(lambda _, __, fp0, fp, ___, n: (fp - fp0) / n)),
+    "fpr_at_tpr": (
+        fpr_at_tpr(0.8, is_weighted=True),
+        lambda *rows: evaluated(*rows).at_tpr(0.8).fpr,
+    ),
+    "eer": (EQUAL_ERROR_RATE, lambda *rows: evaluated(*rows).eer()[0]),
     "tpr_at_fpr": (
         tpr_at_fpr(0.31, is_weighted=True),
         mean_height(lambda _, __, ___, fp, ____, neg: fp / neg <= 0.31),
@@ -175,7 +187,7 @@ def test_bootstrap(name, device, monkeypatch):
     tally = gpuauc.evaluate(labels, scores, device=device)._tally
     monkeypatch.setattr(type(tally.backend), "resampler", resampler)
     with tally.backend:
-        (value,) = bootstrap.resampler_of_counts(tally, METRICS[name][0]).draw(1, rng)
+        ((value,),) = bootstrap.resampler_of_counts(tally, METRICS[name][0]).draw(1, rng)
     drawn = np.concatenate([side[draws[len(side)]] for side in sides])
     assert_close(value, expect(name, labels[drawn], scores[drawn]))
 

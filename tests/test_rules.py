@@ -43,6 +43,7 @@ BINARY = {
     "grouped_roc_auc": in_one_group,
     "confidence_interval": lambda *a, **k: gpuauc.confidence_interval(*a, **k).estimate,
     "compare": lambda y, s, **k: gpuauc.compare(y, s, s, **k).estimate_b,
+    "compare_models": lambda y, s, **k: gpuauc.compare_models(y, {1: s, 2: s}, **k)[1].estimate,
     "Accumulator": lambda *a, **k: accumulated(*a, **k).roc_auc(),
     "distributed": over_ranks,
 }

@@ -29,7 +29,9 @@ from gpuauc._inputs.options import (
     read_rate,
 )
 from gpuauc._inputs.shapes import align
-from gpuauc._intervals.inference import Interval, interval_of, make_plan
+from gpuauc._intervals.estimate import estimate_of_tally
+from gpuauc._intervals.plan import Method, MetricName, make_plan
+from gpuauc._intervals.results import Interval, interval_of, warn_if_unmeasured
 from gpuauc._metrics import curve_points
 from gpuauc._metrics.average_precision import AVERAGE_PRECISION
 from gpuauc._metrics.metric import Area, Metric
@@ -257,16 +259,17 @@ class Evaluation:
     def confidence_interval(
         self,
         *,
-        metric: Literal["roc_auc", "average_precision", "tpr_at_fpr"] = "roc_auc",
+        metric: MetricName = "roc_auc",
         max_fpr: float | None = None,
-        method: Literal["auto", "delong", "bootstrap"] = "auto",
+        min_tpr: float | None = None,
+        method: Method = "auto",
         confidence_level: float = 0.95,
         n_resamples: int = 2000,
         rng: Any = None,
         progress: bool = False,
     ) -> Interval:
         """As `gpuauc.confidence_interval`, which also takes weighted rows and ``clusters``."""
-        keywords = metric, max_fpr, method, confidence_level, n_resamples, rng, progress
+        keywords = metric, max_fpr, min_tpr, method, confidence_level, n_resamples, rng, progress
         plan = make_plan(*keywords, is_weighted=False)
         if self._tally.is_weighted:
             raise ValueError(
@@ -274,7 +277,9 @@ class Evaluation:
                 "not keep. Call gpuauc.confidence_interval(y_true, y_score, sample_weight=...)."
             )
         with self._tally.backend:
-            return interval_of(plan, self._tally)
+            estimate = estimate_of_tally(plan, self._tally)
+        warn_if_unmeasured(plan, estimate)
+        return interval_of(plan, estimate)
 
     def diagnose(self) -> list[diagnosis.Finding]:
         """Likely mistakes, such as swapped labels or hard predictions. Healthy input has none."""

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuauc._backends.keys import Array
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.types import (
-    Tally,
-)
-from gpuauc._intervals.sample import Sample
+from gpuauc._backends.types import NEGATIVE, POSITIVE, Tally
+from gpuauc._intervals.sample import ClusteredSample, Sample
 from gpuauc._metrics.metric import Metric
+from gpuauc._ranking.tally import totals
 
 _BATCHES_PER_REPORT = 32  # enough to keep every thread busy between two reports of progress
 
@@ -21,61 +21,72 @@ _BATCHES_PER_REPORT = 32  # enough to keep every thread busy between two reports
 class Resampler(NamedTuple):
     backend: Backend
     cells: int  # the scratch that one resample needs, in tally entries
-    draw: Callable[[int, np.random.Generator], Array]  # so many resamples' statistics, in NumPy
+    n_models: int
+    draw: Callable[[int, np.random.Generator], Array]  # the metric as NumPy's [resample, model]
 
 
-def replicate(
-    resampler: Resampler, n_resamples: int, seed: int, report: Callable[[int], object]
-) -> Array:
-    """The statistic of each resample, in NumPy; NaN where a resample lacks a class.
+def replicate(resampler: Resampler, n_resamples: int, rng: Any, *, progress: bool) -> Array:
+    """The metric of each resample and model, in NumPy, without the resamples that lack a class.
 
     Each batch has its own random stream, so the number of threads changes nothing.
     """
-    backend = resampler.backend
+    backend, seed = resampler.backend, int(np.random.default_rng(rng).integers(2**63))
     size = max(1, backend.strip_cells // 4 // resampler.cells)
-    replicates = np.empty(n_resamples)
+    replicates = np.empty((n_resamples, resampler.n_models))
 
     def run(start: int) -> int:
         count = min(size, n_resamples - start)
-        rng = np.random.Generator(np.random.SFC64([seed, start]))
-        replicates[start : start + count] = resampler.draw(count, rng)
+        stream = np.random.Generator(np.random.SFC64([seed, start]))
+        replicates[start : start + count] = resampler.draw(count, stream)
         return count
 
     starts = range(0, n_resamples, size)
-    for first in range(0, len(starts), _BATCHES_PER_REPORT):
-        report(sum(backend.map(run, starts[first : first + _BATCHES_PER_REPORT])))
-    return replicates
+    with _progress_bar(n_resamples) if progress else contextlib.nullcontext() as bar:
+        for first in range(0, len(starts), _BATCHES_PER_REPORT):
+            done = sum(backend.map(run, starts[first : first + _BATCHES_PER_REPORT]))
+            if bar is not None:
+                bar.update(done)
+    return replicates[~np.isnan(replicates[:, 0])]
+
+
+def _progress_bar(total: int) -> Any:
+    try:
+        from tqdm import tqdm
+    except ImportError as error:
+        raise ImportError(
+            "progress=True needs tqdm. Run: pip install 'gpuauc[progress]'"
+        ) from error
+    return tqdm(total=total, desc="Bootstrap", unit=" resamples")
 
 
 def resampler_of_counts(tally: Tally, metric: Metric) -> Resampler:
     """For independent, unweighted rows: redraw each class's running counts."""
     backend = tally.backend
-    tp, fp = _condensed(backend, tally.tp, tally.fp, metric)
+    tp, fp = condensed(backend, tally.tp, tally.fp, metric)
     resample_tp, resample_fp = backend.resampler(tp), backend.resampler(fp)
 
     def draw(count: int, rng: np.random.Generator) -> Array:
         return _score(metric, tally, resample_tp(count, rng), resample_fp(count, rng))
 
-    return Resampler(backend, len(tp), draw)
+    return Resampler(backend, len(tp), 1, draw)
 
 
-def resampler_of_sample(sample: Sample, metric: Metric) -> Resampler:
-    """Resample the clusters, or else each class's rows. Two models see the same draw."""
+def resampler_of_sample(sample: Sample, tallies: Sequence[Tally], metric: Metric) -> Resampler:
+    """Resample the clusters, or else each class's rows. Every model sees the same draw."""
     backend, xp = sample.backend, sample.backend.xp
-    members = [xp.flatnonzero(sample.is_positive), xp.flatnonzero(~sample.is_positive)]
-    strata = [len(rows) for rows in members] if sample.clusters is None else [sample.n_clusters]
+    members = [xp.flatnonzero(sample.rows.roles == role) for role in (POSITIVE, NEGATIVE)]
+    strata, clusters = [len(rows) for rows in members], None
+    if isinstance(sample, ClusteredSample):
+        strata, clusters = [sample.n_clusters], sample.renumbered()
     resamplers = [backend.resampler(xp.arange(units + 1)) for units in strata]
-    models = [_rank_classes(sample, entries, members, metric) for entries in sample.entries]
+    models = [_rank_classes(sample, clusters, tally, members, metric) for tally in tallies]
 
     def draw(count: int, rng: np.random.Generator) -> Array:
         copies = [xp.diff(resample(count, rng), axis=1) for resample in resamplers]
-        values = [
-            _score(metric, sample.tallies[0], pos.sums(copies[0]), neg.sums(copies[-1]))
-            for pos, neg in models
-        ]
-        return values[0] - values[1] if len(values) > 1 else values[0]
+        sums = ((pos.sums(copies[0]), neg.sums(copies[-1])) for pos, neg in models)
+        return np.hstack([_score(metric, tallies[0], tp, fp) for tp, fp in sums])
 
-    return Resampler(backend, 2 * len(sample.is_positive), draw)
+    return Resampler(backend, 2 * sum(map(len, members)), len(models), draw)
 
 
 class _RankedClass(NamedTuple):
@@ -98,39 +109,31 @@ class _RankedClass(NamedTuple):
 
 
 def _rank_classes(
-    sample: Sample, entry_of_row: Array, members: list[Array], metric: Metric
+    sample: Sample, clusters: Array | None, tally: Tally, members: list[Array], metric: Metric
 ) -> list[_RankedClass]:
     backend, xp = sample.backend, sample.backend.xp
-    entries = [entry_of_row[rows] for rows in members]
-    length = int(entry_of_row.max()) + 1
-    counts = [xp.bincount(entry, minlength=length).cumsum() for entry in entries]
-    classes = []
-    for rows, entry, bounds in zip(
-        members, entries, _condensed(backend, counts[0], counts[1], metric), strict=True
-    ):
+    assert tally.entry_of_row is not None
+    entries = [tally.entry_of_row[rows] for rows in members]
+    tp, fp = (xp.bincount(entry, minlength=len(tally.tp)).cumsum() for entry in entries)
+    all_bounds, classes = condensed(backend, tp, fp, metric), []
+    for rows, entry, bounds, total in zip(members, entries, all_bounds, totals(tally), strict=True):
         order = entry.argsort(kind="stable")
         order = xp.concatenate([order[:1], order])
-        units = order if sample.clusters is None else sample.clusters[rows[order]]
+        units = order if clusters is None else clusters[rows[order]]
         weights, weight_unit = None, 1.0
-        if sample.weights is not None:
-            weights, weight_unit = _fixed_point(sample, sample.weights[rows[order]], units)
+        if sample.shares is not None:
+            # The integers must fit in int64 even if every draw hits the largest unit.
+            shares, most_rows = sample.shares[rows[order]], len(units)
+            if clusters is not None:
+                most_rows = (int(clusters.max()) + 1) * int(xp.bincount(units).max())
+            scale = 2**62 // most_rows / float(shares.max())
+            weights = xp.maximum(xp.rint(shares * scale), 1).astype(np.int64)
+            weight_unit = max(total / max(totals(tally)), 1e-250) / scale
         classes.append(_RankedClass(units, weights, weight_unit, bounds))
     return classes
 
 
-def _fixed_point(sample: Sample, weights: Array, units: Array) -> tuple[Array, float]:
-    """Integer weights, and their unit, that fit in int64 even if every draw hits the largest."""
-    assert sample.weights is not None
-    xp, heaviest = sample.backend.xp, float(weights.max())
-    most_rows = len(units)
-    if sample.clusters is not None:
-        most_rows = sample.n_clusters * int(xp.bincount(units).max())
-    scale = 2**62 // most_rows
-    integers = xp.maximum(xp.rint(weights / heaviest * scale), 1).astype(np.int64)
-    return integers, max(heaviest / float(sample.weights.max()), 1e-250) / scale
-
-
-def _condensed(backend: Backend, tp: Array, fp: Array, metric: Metric) -> tuple[Array, Array]:
+def condensed(backend: Backend, tp: Array, fp: Array, metric: Metric) -> tuple[Array, Array]:
     """Merge the neighbouring entries that no resample's metric could tell apart."""
     xp = backend.xp
     has_pos, has_neg = (xp.concatenate([sums[:1] > 0, sums[1:] > sums[:-1]]) for sums in (tp, fp))
@@ -141,8 +144,8 @@ def _condensed(backend: Backend, tp: Array, fp: Array, metric: Metric) -> tuple[
 
 
 def _score(metric: Metric, like: Tally, tp: Array, fp: Array) -> Array:
-    """The metric of each row of running sums."""
+    """The metric of each row of running sums, as a column."""
     backend, (count, width) = like.backend, tp.shape
     starts, segments = backend.xp.arange(0, (count + 1) * width, width), backend.xp.arange(count)
     resamples = Tally(backend, like.format, tp.reshape(-1), fp.reshape(-1), starts, segments)
-    return metric.of_segments(resamples, on_host=True).values
+    return metric.of_segments(resamples, on_host=True).values[:, np.newaxis]

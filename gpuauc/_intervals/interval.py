@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, TypeAlias
 
-from gpuauc._inputs.batch import read_batch, read_other_model
-from gpuauc._inputs.checks import compute_checked
-from gpuauc._inputs.entry_point import entry_point, without_moving
-from gpuauc._inputs.options import (
-    check_choice,
-    read_label_options,
-)
-from gpuauc._inputs.shapes import align
-from gpuauc._intervals.inference import (
-    ALTERNATIVES,
-    Comparison,
-    Interval,
-    comparison_of,
-    interval_of,
-    make_plan,
-)
-from gpuauc._intervals.sample import read_sample
-from gpuauc._ranking.tally import rank_some
+import numpy as np
+
+from gpuauc._backends.keys import Array
+from gpuauc._inputs.entry_point import entry_point
+from gpuauc._inputs.options import check_choice, read_label_options
+from gpuauc._intervals.models import Averaging, estimate_models, read_models
+from gpuauc._intervals.plan import Method, MetricName, make_plan
+from gpuauc._intervals.results import Comparison, Interval, ModelResult, comparison_of, interval_of
+from gpuauc._metrics.averaging import Undefined
+
+Average: TypeAlias = Literal["auto", "macro", "weighted", "micro", "samples"]
 
 
 @entry_point
@@ -29,48 +25,58 @@ def confidence_interval(
     y_true: Any,
     y_score: Any,
     *,
-    metric: Literal["roc_auc", "average_precision", "tpr_at_fpr"] = "roc_auc",
+    metric: MetricName = "roc_auc",
     max_fpr: float | None = None,
-    method: Literal["auto", "delong", "bootstrap"] = "auto",
+    min_tpr: float | None = None,
+    method: Method = "auto",
     confidence_level: float = 0.95,
     clusters: Any = None,
     n_resamples: int = 2000,
     rng: Any = None,
     progress: bool = False,
+    average: Average = "auto",
+    multi_class: Literal["ovr", "ovo"] = "ovr",
+    undefined: Undefined = "keep",
+    labels: Any = None,
+    softmax: bool | None = None,
     sample_weight: Any = None,
     pos_label: Any = None,
     mask: Any = None,
     ignore_index: Any = None,
     device: str = "auto",
 ) -> Interval:
-    """A metric of binary input, with its confidence interval.
+    """A metric, with its confidence interval.
 
     Parameters
     ----------
-    y_true, y_score : arrays of one shape
-        Binary labels and their scores. All cells are pooled.
-    metric : {"roc_auc", "average_precision", "tpr_at_fpr"}
+    y_true, y_score : arrays
+        Binary, multi-class or multilabel input, as for `roc_auc_score`.
+    metric : {"roc_auc", "average_precision", "tpr_at_fpr", "fpr_at_tpr", "eer"}
     max_fpr : float, optional
         For ``"tpr_at_fpr"``, the limit on the FPR. For ``"roc_auc"``, the end of a standardised
         partial area.
+    min_tpr : float, optional
+        For ``"fpr_at_tpr"``, the TPR to reach.
     method : {"auto", "delong", "bootstrap"}
-        DeLong's normal interval, for the full ROC AUC only, or a percentile bootstrap that keeps
-        the size of each class. ``"auto"`` takes DeLong's where it applies.
+        ``"auto"`` keeps its coverage near a perfect score and with few positives or clusters, and
+        draws no random numbers. The others are the textbook methods: DeLong's normal interval for
+        the whole ROC AUC, and for binary input a percentile bootstrap that keeps each class's size.
     confidence_level : float in (0, 1)
     clusters : array, optional
-        Integers or strings that mark rows which belong together, such as the tokens of a document;
-        they broadcast to the shape of ``y_true``. DeLong's method then uses Obuchowski's variance,
-        and the bootstrap draws whole clusters.
+        Integers or strings that mark rows which belong together, such as the tokens of a document.
     n_resamples : int
-        From 2 to 1,000,000.
+        For the bootstrap: from 2 to 1,000,000.
     rng : int or numpy.random.Generator, optional
-        One seed gives one result on one kind of device.
+        For the bootstrap. One seed gives one result on one kind of device.
     progress : bool
         Show the bootstrap's progress, through tqdm.
+    average : {"auto", "macro", "weighted", "micro", "samples"}
+        ``"auto"`` is ``"macro"`` for multi-class input. It pools labels and scores of one shape as
+        binary rows, as of ``[batch, tokens]``: to read them as multilabel input, name an average.
     sample_weight : array, optional
         Sampling weights: scaling them does not narrow the interval.
-    pos_label, mask, ignore_index, device
-        As for `evaluate`.
+    multi_class, undefined, labels, softmax, pos_label, mask, ignore_index, device
+        As for `roc_auc_score`.
 
     Returns
     -------
@@ -81,19 +87,15 @@ def confidence_interval(
     >>> from gpuauc import confidence_interval
     >>> interval = confidence_interval([0, 0, 1, 0, 1, 1] * 10, [1, 2, 3, 4, 5, 6] * 10)
     >>> print(f"{interval.estimate:.3f} ({interval.low:.3f} to {interval.high:.3f})")
-    0.889 (0.808 to 0.970)
+    0.889 (0.791 to 0.972)
     """
-    keywords = metric, max_fpr, method, confidence_level, n_resamples, rng, progress
+    keywords = metric, max_fpr, min_tpr, method, confidence_level, n_resamples, rng, progress
     plan = make_plan(*keywords, is_weighted=sample_weight is not None)
-    options = read_label_options(pos_label, ignore_index)
-    # A GPU draws other resamples than a CPU does.
-    place = device if rng is None else without_moving(device, y_true, y_score)
-    batch = read_batch(y_true, y_score, options, sample_weight, mask, place)
-    with batch.backend:
-        if sample_weight is None and clusters is None:
-            align(batch, "binary")
-            return interval_of(plan, compute_checked(batch, rank_some))
-        return interval_of(plan, read_sample(batch, None, clusters))
+    options = read_label_options(pos_label, ignore_index, softmax, labels)
+    batches = read_models(plan, y_true, {"y_score": y_score}, options, sample_weight, mask, device)
+    with batches[0].backend:
+        averaging = Averaging(average, undefined, multi_class)
+        return interval_of(plan, *estimate_models(plan, averaging, batches, clusters))
 
 
 @entry_point
@@ -103,14 +105,20 @@ def compare(
     score_b: Any,
     *,
     alternative: Literal["two-sided", "greater", "less"] = "two-sided",
-    metric: Literal["roc_auc", "average_precision", "tpr_at_fpr"] = "roc_auc",
+    metric: MetricName = "roc_auc",
     max_fpr: float | None = None,
-    method: Literal["auto", "delong", "bootstrap"] = "auto",
+    min_tpr: float | None = None,
+    method: Method = "auto",
     confidence_level: float = 0.95,
     clusters: Any = None,
     n_resamples: int = 2000,
     rng: Any = None,
     progress: bool = False,
+    average: Average = "auto",
+    multi_class: Literal["ovr", "ovo"] = "ovr",
+    undefined: Undefined = "keep",
+    labels: Any = None,
+    softmax: bool | None = None,
     sample_weight: Any = None,
     pos_label: Any = None,
     mask: Any = None,
@@ -119,16 +127,15 @@ def compare(
 ) -> Comparison:
     """Test whether two models differ on the same rows.
 
+    The keywords not listed here are those of `confidence_interval`.
+
     Parameters
     ----------
-    y_true, score_a, score_b : arrays of one shape
-        Binary labels and each model's scores, which may differ in scale and dtype.
+    y_true, score_a, score_b : arrays
+        The labels and each model's scores, which may differ in scale and dtype. A row that is
+        masked for one model is dropped for both.
     alternative : {"two-sided", "greater", "less"}
-        ``"greater"`` asks whether a is better than b.
-    metric, max_fpr, method, confidence_level, clusters, n_resamples, rng, progress
-        As for `confidence_interval`.
-    sample_weight, pos_label, mask, ignore_index, device
-        As for `confidence_interval`. A row that is masked for one model is dropped for both.
+        ``"greater"`` asks whether a's metric is greater than b's. For an error rate, that is worse.
 
     Returns
     -------
@@ -141,15 +148,103 @@ def compare(
     >>> y = [0, 0, 1, 0, 1, 1] * 10
     >>> result = compare(y, [1, 2, 3, 4, 5, 6] * 10, [1, 4, 3, 5, 2, 6] * 10)
     >>> print(f"{result.difference:+.3f}, p = {result.pvalue:.1g}")
-    +0.333, p = 3e-06
+    +0.333, p = 2e-05
     """
-    check_choice("alternative", alternative, ALTERNATIVES)
-    keywords = metric, max_fpr, method, confidence_level, n_resamples, rng, progress
+    check_choice("alternative", alternative, ("two-sided", "greater", "less"))
+    keywords = metric, max_fpr, min_tpr, method, confidence_level, n_resamples, rng, progress
     plan = make_plan(*keywords, is_weighted=sample_weight is not None)
-    options = read_label_options(pos_label, ignore_index)
-    # A GPU draws other resamples than a CPU does.
-    place = device if rng is None else without_moving(device, y_true, score_a)
-    batch = read_batch(y_true, score_a, options, sample_weight, mask, place, score_name="score_a")
-    with batch.backend:
-        other = read_other_model(batch, "score_b", score_b)
-        return comparison_of(plan, read_sample(batch, other, clusters), alternative)
+    options = read_label_options(pos_label, ignore_index, softmax, labels)
+    scores = {"score_a": score_a, "score_b": score_b}
+    batches = read_models(plan, y_true, scores, options, sample_weight, mask, device)
+    with (backend := batches[0].backend):
+        a, b = estimate_models(plan, Averaging(average, undefined, multi_class), batches, clusters)
+        return comparison_of(plan, backend, a, b, alternative)
+
+
+@entry_point
+def compare_models(
+    y_true: Any,
+    scores: Mapping[Any, Any],
+    *,
+    metric: MetricName = "roc_auc",
+    max_fpr: float | None = None,
+    min_tpr: float | None = None,
+    method: Method = "auto",
+    confidence_level: float = 0.95,
+    clusters: Any = None,
+    n_resamples: int = 2000,
+    rng: Any = None,
+    progress: bool = False,
+    average: Average = "auto",
+    multi_class: Literal["ovr", "ovo"] = "ovr",
+    undefined: Undefined = "keep",
+    labels: Any = None,
+    softmax: bool | None = None,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    mask: Any = None,
+    ignore_index: Any = None,
+    device: str = "auto",
+) -> list[ModelResult]:
+    """Order models by a metric on the same rows, and test each against the best.
+
+    The keywords are those of `confidence_interval`. The rows pick the best model, so any pair could
+    have been tested: the p-values have Holm's correction over all pairs.
+
+    Parameters
+    ----------
+    y_true : array
+    scores : mapping
+        From each model's name to its scores. A row that is masked for one model is dropped for all.
+
+    Returns
+    -------
+    list of ModelResult
+        Best first, which for an error rate is lowest first. Equal models keep their order.
+
+    Examples
+    --------
+    >>> from gpuauc import compare_models
+    >>> scores = {"early": [1, 4, 3, 5, 2, 6] * 10, "late": [1, 2, 3, 4, 5, 6] * 10}
+    >>> for result in compare_models([0, 0, 1, 0, 1, 1] * 10, scores):
+    ...     print(f"{result.name} {result.estimate:.3f}, p = {result.pvalue:.1g}")
+    late 0.889, p = 1
+    early 0.556, p = 2e-05
+    """
+    if not isinstance(scores, Mapping) or not scores:
+        raise (ValueError if isinstance(scores, Mapping) else TypeError)(
+            "scores must map the name of at least one model to its scores, as in "
+            "{'a': score_a, 'b': score_b}. For the columns of a pandas DataFrame, pass dict(frame)."
+        )
+    keywords = metric, max_fpr, min_tpr, method, confidence_level, n_resamples, rng, progress
+    plan = make_plan(*keywords, is_weighted=sample_weight is not None)
+    options = read_label_options(pos_label, ignore_index, softmax, labels)
+    named = {f"scores[{name!r}]": array for name, array in scores.items()}
+    batches = read_models(plan, y_true, named, options, sample_weight, mask, device)
+    with (backend := batches[0].backend):
+        estimates = estimate_models(
+            plan, Averaging(average, undefined, multi_class), batches, clusters
+        )
+        sign = 1 if plan.influence.lower_is_better else -1
+        order = np.argsort([sign * each.value for each in estimates], kind="stable").tolist()
+        # The best model's pairs come first.
+        pairs = list(itertools.combinations([estimates[index] for index in order], 2))
+        tests = [comparison_of(plan, backend, worse, better) for better, worse in pairs]
+
+    names, best = list(scores), estimates[order[0]].value
+    pvalues = [
+        math.nan if math.isnan(best) else 1.0,
+        *holm([test.pvalue for test in tests]).tolist(),
+    ]
+    differences = [0 * best, *(test.difference for test in tests)]
+    return [
+        ModelResult(names[index], *interval_of(plan, estimates[index])[:3], difference, pvalue)
+        for index, difference, pvalue in zip(order, differences, pvalues, strict=False)
+    ]
+
+
+def holm(pvalues: list[float]) -> Array:
+    """Raise p-values so that, at any level, the chance of even one false finding stays under it."""
+    order, adjusted = np.argsort(pvalues), np.empty(len(pvalues))
+    adjusted[order] = np.maximum.accumulate(np.sort(pvalues) * np.arange(len(pvalues), 0, -1))
+    return np.minimum(adjusted, 1.0)

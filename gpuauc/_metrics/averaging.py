@@ -68,15 +68,17 @@ class Question:
         """A float, or for ``average=None`` a NumPy array."""
         metric = self.metric
         if task == "multiclass" and self.multi_class == "ovo":
-            return self._over_pairs(*source.pair_areas(metric))
+            return self.over_pairs(*source.pair_areas(metric))
         if self.average == "micro":
             return metric.value(source.pooled_area(metric))
         if self.average == "samples":
-            values, weights = source.row_areas(metric)
-            if not weights.any():
-                raise NoRowsError
-            return self._average(np.where(weights > 0, values, 0), weights, "rows")
+            return self.over_rows(*source.row_areas(metric))
         return self.over_columns(source.column_areas(metric))
+
+    def over_rows(self, values: Array, weights: Array) -> float | Array:
+        if not weights.any():
+            raise NoRowsError
+        return self._average(np.where(weights > 0, values, 0), weights, "rows")
 
     def over_columns(self, areas: Areas) -> float | Array:
         values, pos, neg = areas
@@ -85,7 +87,7 @@ class Question:
         weights = pos if self.average == "weighted" else np.ones(len(values))
         return self._average(values, weights, "columns")
 
-    def _over_pairs(self, areas: Array, class_weights: Array) -> float | Array:
+    def over_pairs(self, areas: Array, class_weights: Array) -> float | Array:
         """As in scikit-learn, an absent class takes no part in the average."""
         present = np.flatnonzero(class_weights)
         if not len(present):

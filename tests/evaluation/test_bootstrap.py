@@ -9,7 +9,6 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import gpuauc
-from bench import coverage
 from gpuauc._backends.select import select_backend
 from tests import oracle
 from tests.arrays import assert_close, real_scores
@@ -204,9 +203,3 @@ def test_progress(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "tqdm", None)
     with refuses("tqdm", "gpuauc[progress]", kind=ImportError):
         gpuauc.confidence_interval(*rows, progress=True, **options)
-
-
-def test_the_simulation_tells_sound_intervals_from_narrow_ones():
-    scenarios = {scenario.name: scenario for scenario in coverage.scenarios()}
-    assert coverage.rate(scenarios["clustered, delong"], 400) > 0.92
-    assert coverage.rate(scenarios["clusters not declared, delong"], 400) < 0.9

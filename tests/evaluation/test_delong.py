@@ -69,12 +69,13 @@ def test_published_values_of_proc(device):
     table = reference_table("aSAH")
     labels = np.char.strip(table["outcome"], '"') == "Poor"
     wfns, ndka = (
-        gpuauc.confidence_interval(labels, table[name], device=device) for name in ("wfns", "ndka")
+        gpuauc.confidence_interval(labels, table[name], method="delong", device=device)
+        for name in ("wfns", "ndka")
     )
     assert_close([wfns.estimate, wfns.standard_error**2], [0.823678861788618, 0.00146991470882363])
     assert_close([ndka.estimate, ndka.standard_error**2], [0.611957994579946, 0.0031908105493913])
     assert_close([ndka.low, ndka.high], [0.501244999271703, 0.722670989888189])
-    result = gpuauc.compare(labels, table["wfns"], table["ndka"], device=device)
+    result = gpuauc.compare(labels, table["wfns"], table["ndka"], method="delong", device=device)
     assert_close([result.statistic, result.pvalue], [2.79777591868904, 0.00514557970691098])
 
 
@@ -87,7 +88,7 @@ def test_published_values_of_proc(device):
 )
 def test_two_real_models(to_device, name, aucs, pvalue):
     data = real_scores("two_models")
-    result = gpuauc.compare(*(to_device(data[f"{name}_{part}"]) for part in "yab"))
+    result = gpuauc.compare(*(to_device(data[f"{name}_{part}"]) for part in "yab"), method="delong")
     assert_close(result[:2], aucs, 1e-10)
     assert result.pvalue == pytest.approx(pvalue, rel=3e-6)
 

@@ -1,0 +1,110 @@
+"""Populations whose true metrics are known, and ways to draw test sets from them."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+import gpuauc
+
+# Each score is a function of standard normal noise, so a fine grid stands for a whole class.
+GRID = np.linspace(-7, 7, 56_001)
+DENSITY = np.exp(-(GRID**2) / 2) / np.exp(-(GRID**2) / 2).sum()
+SHAPES: dict[str, Callable] = {
+    "normal": np.positive,
+    "skewed": np.exp,
+    "heavy-tailed": np.sinh,
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    """Positives score ``shift`` above negatives, but a share ``missed`` of them does not."""
+
+    shift: float = 0.0
+    shape: str = "normal"
+    spread: float = 1.0  # of the positives
+    missed: float = 0.0
+    step: float = 0.0  # that scores are rounded to
+
+    def scores(self, noise, is_found):
+        scores = SHAPES[self.shape](noise)
+        scores = np.where(is_found, self.shift + self.spread * scores, scores)
+        return np.round(scores / self.step) if self.step else scores
+
+    def truth(self, prevalence=0.5, metric="roc_auc", max_fpr=None, min_tpr=None):
+        shares = [1 - prevalence, prevalence * self.missed, prevalence * (1 - self.missed)]
+        kinds = np.arange(3).repeat(len(GRID))
+        population = gpuauc.evaluate(
+            kinds > 0,
+            self.scores(np.tile(GRID, 3), kinds == 2),
+            sample_weight=np.outer(shares, DENSITY).ravel(),
+            device="cpu",
+        )
+        if metric == "roc_auc":
+            return population.partial_roc_auc(fpr=(0, max_fpr or 1))
+        if metric == "tpr_at_fpr":
+            return population.at_fpr(max_fpr).tpr
+        if metric == "fpr_at_tpr":
+            return population.at_tpr(min_tpr).fpr
+        return population.eer()[0] if metric == "eer" else population.average_precision()
+
+
+@functools.cache
+def model(auc, **traits):
+    """The model with these traits whose true ROC AUC is ``auc``."""
+    low, high = -5.0, 60.0
+    for _ in range(30):
+        middle = Model((low + high) / 2, **traits)
+        low, high = (middle.shift, high) if middle.truth() < auc else (low, middle.shift)
+    return replace(middle, shift=high)
+
+
+class Draw(NamedTuple):
+    """One test set before it is scored."""
+
+    labels: np.ndarray
+    noise: np.ndarray  # [model, *labels.shape]
+    options: dict
+
+
+def noise(rng, shape, correlation=0.5):
+    """Standard normal noise for each of two models."""
+    shared, own = rng.normal(size=shape), rng.normal(size=(2, *np.atleast_1d(shape)))
+    return correlation**0.5 * shared + (1 - correlation) ** 0.5 * own
+
+
+@dataclass(frozen=True)
+class Design:
+    """How the rows of a test set are drawn."""
+
+    n_pos: int
+    n_neg: int
+    random_prevalence: bool = False
+    weight_spread: float = 0.0  # of the weights' logarithms
+    n_clusters: int = 0
+    cluster_spread: float = 0.0  # of the logarithms of the clusters' sizes
+    shared: float = 0.5  # the variance that a class's rows share within a cluster
+    correlation: float = 0.5  # between the two models
+
+    @property
+    def prevalence(self):
+        return self.n_pos / (self.n_pos + self.n_neg)
+
+    def draw(self, rng):
+        size, options = self.n_pos + self.n_neg, {}
+        labels = np.arange(size) < self.n_pos
+        if self.random_prevalence or self.n_clusters:
+            labels = rng.random(size) < self.prevalence
+        values = noise(rng, size, self.correlation)
+        if self.weight_spread:
+            options["sample_weight"] = rng.lognormal(0, self.weight_spread, size)
+        if self.n_clusters:
+            ends = rng.lognormal(0, self.cluster_spread, self.n_clusters).cumsum()
+            clusters = (ends / ends[-1]).searchsorted((np.arange(size) + 0.5) / size)
+            common = noise(rng, 2 * self.n_clusters, self.correlation)[:, 2 * clusters + labels]
+            values = self.shared**0.5 * common + (1 - self.shared) ** 0.5 * values
+            options["clusters"] = clusters
+        return Draw(labels, values, options)

@@ -1,0 +1,94 @@
+"""How much each row moves a metric.
+
+A row's influence is the metric's derivative with respect to that row's share of its class's weight.
+To first order a metric's error is the sum of its rows' influences, so they give its variance. Pairs
+of values are in the order of the roles: negatives, then positives.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from gpuauc._backends.keys import Array
+from gpuauc._backends.layout import spans
+from gpuauc._backends.types import Tally
+from gpuauc._intervals.spread import Pair
+from gpuauc._metrics.metric import Metric
+from gpuauc._ranking.tally import totals
+
+
+class Allowance(NamedTuple):
+    """What the variance misses when few rows decide a metric. See `Spread` for the pairs."""
+
+    unseen: Pair = (0.0, 0.0)
+    slack: Pair = (0.0, 0.0)
+    bias: float = 0.0  # upward; it is kept apart from ``slack`` because it cancels between models
+
+
+NO_ALLOWANCE = Allowance()
+
+
+class Rates(NamedTuple):
+    """For some entries, the share of one class that is above each, and at or above it."""
+
+    above: Array
+    through: Array
+
+    @property
+    def own(self) -> Array:
+        return self.through - self.above
+
+
+class Influence(ABC):
+    """A metric near one unsegmented tally. ``sizes`` are as in `Sample`."""
+
+    lower_is_better = False
+
+    def __init__(self, metric: Metric, tally: Tally, value: float, sizes: Pair) -> None:
+        self.metric, self.tally, self.value, self.sizes = metric, tally, value, sizes
+
+    @staticmethod
+    def least(metric: Metric) -> float:
+        """The lowest value that is possible."""
+        return 0.0
+
+    @abstractmethod
+    def of_entries(self, span: slice) -> tuple[Array, Array]:
+        """The influence of a negative and of a positive at each of these entries."""
+
+    @abstractmethod
+    def allowance(self, sizes: Pair, t: float) -> Allowance:
+        """For margins of ``t`` standard errors. Clusters make these ``sizes`` smaller."""
+
+    def mean_squares(self) -> Pair:
+        """The mean squared influence in each class."""
+
+        def of_block(span: slice) -> list[float]:
+            classes = zip(self.rates(span), self.of_entries(span), strict=True)
+            return [float((rates.own * values * values).sum()) for rates, values in classes]
+
+        neg, pos = zip(*self.tally.backend.map(of_block, self.blocks()), strict=True)
+        return sum(neg), sum(pos)
+
+    def blocks(self) -> list[slice]:
+        return spans(len(self.tally.tp), self.tally.backend.block_size)
+
+    def rates(self, span: slice) -> tuple[Rates, Rates]:
+        pos, neg = totals(self.tally)
+        return self._rates(self.tally.fp, neg, span), self._rates(self.tally.tp, pos, span)
+
+    def _rates(self, sums: Array, total: float, span: slice) -> Rates:
+        rates = self.tally.backend.xp.zeros(span.stop - span.start + 1)
+        earlier = sums[max(span.start - 1, 0) : span.stop]
+        self.tally.backend.xp.divide(earlier, total or 1, out=rates[-len(earlier) :])
+        return Rates(rates[:-1], rates[1:])
+
+
+def unseen_row(value: float, size: float, reach: float) -> Pair:
+    """How far one more row could pull down a mean of ``size`` values in [0, 1], and push it up.
+
+    Near the middle of the range, a sample's variance already speaks for such rows; the cube fades
+    the allowance out there. ``reach`` is set by simulation.
+    """
+    return reach * value**3 / size, reach * (1 - value) ** 3 / size
