@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+import itertools
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -50,7 +52,7 @@ def unwrap(value: Any) -> tuple[Array, bool]:
     if isinstance(value, list | tuple):
         value = _read_sequence(value)
     elif origin_of(value).gpu is None:
-        value = np.asarray(value)
+        value = np.asarray(plain_arrow(value))
         first = value.item(0) if value.dtype == object and value.size else None
         if isinstance(first, int | float | list | np.ndarray):  # a column may hold a matrix's rows
             value = _read_sequence(value.tolist())
@@ -60,10 +62,40 @@ def unwrap(value: Any) -> tuple[Array, bool]:
     return (value.view(np.int16) if is_bfloat16 else value), is_bfloat16
 
 
+def plain_arrow(value: Any) -> Any:
+    """Arrow data with its columns decoded, and anything else as it is.
+
+    Arrow converts the nulls of a chunked dictionary to some other value of that dictionary.
+    """
+    if belongs_to(value, "pyarrow", "Table", "RecordBatch"):
+        return type(value).from_arrays([*map(plain_arrow, value.columns)], value.column_names)
+    if not belongs_to(value, "pyarrow", "Array", "ChunkedArray"):
+        return value
+    arrow = sys.modules["pyarrow"]
+    if isinstance(value.type, arrow.BaseExtensionType):
+        is_encoded = arrow.types.is_dictionary(value.type.storage_type)
+        return plain_arrow(value.cast(value.type.storage_type)) if is_encoded else value
+    if arrow.types.is_run_end_encoded(value.type):
+        return plain_arrow(importlib.import_module("pyarrow.compute").run_end_decode(value))
+    return value.cast(value.type.value_type) if arrow.types.is_dictionary(value.type) else value
+
+
+def _kinds_in(items: Sequence[Any]) -> set[type]:
+    """The types of the items, and of the items of any lists or tuples among them."""
+    kinds = set(map(type, items))
+    if kinds & {list, tuple}:
+        nested = (item for item in items if type(item) in (list, tuple))
+        kinds |= _kinds_in(list(itertools.chain.from_iterable(nested)))
+    return kinds
+
+
 def _read_sequence(items: Sequence[Any]) -> Array:
     """As objects where one dtype may change an item: NaN into "nan", a large int into a float."""
-    if items and isinstance(items[0], str):
-        return np.array(items, object)
+    kinds = _kinds_in(items)
+    if any(issubclass(kind, str | bytes) for kind in kinds):
+        return np.array(items, object)  # NumPy would also pad every string to the longest
+    if any(kind.__module__.startswith("pyarrow") for kind in kinds):
+        items = list(map(plain_arrow, items))
     array = np.asarray(items)
     may_round = array.dtype == np.float64 and ((abs(array) >= 2**53) & (abs(array) <= 2**64)).any()
     return np.array(items, object) if may_round or array.dtype.kind in "SU" else array
