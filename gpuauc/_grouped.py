@@ -59,7 +59,7 @@ class GroupedScores(_Columns):
     Attributes
     ----------
     groups : array
-        The group keys. Strings are always a NumPy array.
+        The group keys. Strings and dates are always a NumPy array.
     values : array
         The metric; NaN where it is undefined.
     n_pos, n_neg : arrays
@@ -150,6 +150,8 @@ def grouped_roc_auc(
     max_fpr: float | None = None,
     confidence_level: float | None = None,
     clusters: Any = None,
+    softmax: bool | None = None,
+    class_axis: int | None = None,
     mask: Any = None,
     ignore_index: Any = None,
     device: str = "auto",
@@ -161,7 +163,8 @@ def grouped_roc_auc(
     y_true, y_score : arrays of one shape
         Binary labels and their scores.
     groups : array
-        Integers or strings, in any order, that broadcast to the shape of ``y_true``.
+        Integers, strings or dates, in any order. It has the shape of ``y_true``, in which an axis
+        of length 1 stretches: ``ids[:, None]``.
     pos_label : optional
         The positive class, unless the labels are in {0, 1} or {-1, 1}.
     confidence_level : float in (0, 1), optional
@@ -169,7 +172,7 @@ def grouped_roc_auc(
         ranked again by itself, which suits slices such as countries, not millions of users.
     clusters : array, optional
         For those intervals, as for `confidence_interval`.
-    sample_weight, max_fpr, mask, ignore_index, device
+    sample_weight, max_fpr, softmax, class_axis, mask, ignore_index, device
         As for `roc_auc_score`.
 
     Returns
@@ -184,7 +187,7 @@ def grouped_roc_auc(
     >>> scores.values, scores.mean()
     (array([ 1.,  0., nan]), 0.5)
     """
-    options = read_label_options(pos_label, ignore_index)
+    options = read_label_options(pos_label, ignore_index, softmax, class_axis)
     batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
     plan = _plan("roc_auc", max_fpr, confidence_level, clusters)
     return score_groups(roc_auc_up_to(max_fpr), batch, groups, plan, clusters)
@@ -200,6 +203,8 @@ def grouped_average_precision(
     pos_label: Any = None,
     confidence_level: float | None = None,
     clusters: Any = None,
+    softmax: bool | None = None,
+    class_axis: int | None = None,
     mask: Any = None,
     ignore_index: Any = None,
     device: str = "auto",
@@ -217,7 +222,7 @@ def grouped_average_precision(
     >>> grouped_average_precision([0, 1, 1, 0], [1, 2, 3, 4], [7, 7, 9, 9]).mean()
     0.75
     """
-    options = read_label_options(pos_label, ignore_index)
+    options = read_label_options(pos_label, ignore_index, softmax, class_axis)
     batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
     plan = _plan("average_precision", None, confidence_level, clusters)
     return score_groups(AVERAGE_PRECISION, batch, groups, plan, clusters)
@@ -236,7 +241,8 @@ def score_groups(
 ) -> GroupedScores:
     """With a ``plan``, each group gets an interval."""
     with batch.backend:
-        align(batch, "binary")
+        # With more columns, one-hot rows are a ranking task: one right answer in each group.
+        align(batch, "binary", longest_one_hot=2)
         numbering = read_groups(batch, groups, "groups", dense=batch.weights is not None)
         if clusters is not None:
             clusters = read_groups(batch, clusters, "clusters", dense=True).numbers

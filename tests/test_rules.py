@@ -4,6 +4,8 @@ import math
 import warnings
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 import gpuauc
@@ -53,6 +55,14 @@ MULTICLASS = {
 }
 
 Y, S = [0, 1, 0, 1], [0.1, 0.2, 0.3, 0.4]
+PAIRS = np.c_[np.subtract(1, S), S]
+LOGITS = np.log(PAIRS) + np.c_[[9, 6, 3, 0]]  # its second column alone ranks the rows in reverse
+WORDS = ["ok", "fraud"] * 2
+
+
+def frame(values, columns, **keywords):
+    return pd.DataFrame(values, columns=columns, **keywords)
+
 
 # Each case is y_true, y_score, keywords, and a value or what the error must mention.
 BINARY_CASES = {
@@ -68,6 +78,46 @@ BINARY_CASES = {
     "ignored": ([*Y, -100], [*S, NAN], {"ignore_index": -100}, 0.75),
     "masked": ([*Y, 7], [*S, NAN], {"mask": [1, 1, 1, 1, 0]}, 0.75),
     "weightless": ([*Y, 7], [*S, NAN], {"sample_weight": [2, 2, 2, 2, 0]}, 0.75),
+    "two columns": (Y, PAIRS, {}, 0.75),
+    "two columns, -1 and 1": ([-1, 1] * 2, PAIRS, {}, 0.75),
+    "two columns, bool": ([False, True] * 2, PAIRS, {"pos_label": True}, 0.75),
+    "two columns, pos_label=0": ([1, 0, 1, 0], PAIRS[:, ::-1], {"pos_label": 0}, 0.75),
+    "two columns, 1 and 2": ([2, 1] * 2, PAIRS[:, ::-1], {"pos_label": 1}, 0.75),
+    "two sorted classes": (WORDS, PAIRS[:, ::-1], {"pos_label": "fraud"}, 0.75),
+    "two named columns": (WORDS, frame(PAIRS, ["ok", "fraud"]), {"pos_label": "fraud"}, 0.75),
+    "two numbered columns": (Y, frame(PAIRS[:, ::-1], ["p1", "p0"]), {}, 0.75),
+    "two logits": (Y, LOGITS, {"softmax": True}, 0.75),
+    "two logits and pos_label": (Y, LOGITS, {"softmax": True, "pos_label": 1}, 0.75),
+    "two logits that saturate": (Y, np.c_[[0] * 4, np.multiply(S, 1e4)], {"softmax": True}, 0.75),
+    "two logits, one ignored": (
+        [*Y, -100],
+        [*LOGITS, [NAN, 0]],
+        {"softmax": True, "ignore_index": -100},
+        0.75,
+    ),
+    "two logits a token": ([Y], [LOGITS], {"softmax": True}, 0.75),
+    "two channels": ([[Y]], LOGITS.T.reshape(1, 2, 1, 4), {"softmax": True}, 0.75),
+    "a named class axis": (
+        np.reshape(Y, (2, 2)),
+        PAIRS.reshape(2, 2, 2),
+        {"class_axis": -1},
+        0.75,
+    ),
+    "one channel": (np.reshape(Y, (1, 2, 2)), np.reshape(S, (1, 1, 2, 2)), {}, 0.75),
+    "unrelated indexes": (pd.Series(Y, index=[9, 3, 1, 0]), pd.Series(S), {}, 0.75),
+    "equal indexes": (pd.Series(Y, index=[3, 2, 1, 0]), pd.Series(S, index=[3, 2, 1, 0]), {}, 0.75),
+    "shuffled indexes": (pd.Series(Y)[::-1], pd.Series(S), {}, ("by position", "by index")),
+    "shuffled weights": (
+        pd.Series(Y),
+        S,
+        {"sample_weight": pd.Series(S)[::-1]},
+        ("sample_weight", "by index"),
+    ),
+    "two undeclared logits": (Y, LOGITS, {}, ("softmax=True",)),
+    "one logit": (Y, S, {"softmax": True}, ("softmax=True", "sigmoids")),
+    "two class axes": (np.reshape(Y, (2, 2)), PAIRS.reshape(2, 2, 2), {}, ("class_axis=",)),
+    "two columns, one class": (["ok"] * 4, PAIRS, {"pos_label": "ok"}, ("unclear",)),
+    "two misnamed columns": (WORDS, frame(PAIRS, ["ok", "bad"]), {"pos_label": "fraud"}, ("'ok'",)),
     "no positives": ([0] * 4, S, {}, NAN),
     "unnamed strings": (["ok", "fraud"] * 2, S, {}, ("pos_label", "fraud")),
     "unnamed 1 and 2": ([1, 2] * 2, S, {}, ("pos_label",)),
@@ -98,6 +148,35 @@ MULTICLASS_CASES = {
     "an absent class": ([0, 1, 1, 0], P, {"labels": range(3)}, [0.75, 0.75, NAN]),
     "logits": (CLASSES, np.log(P) + np.c_[0:4], {"softmax": True}, AUCS),
     "ignored": ([*CLASSES, -100], [*P, [NAN] * 3], {"ignore_index": -100}, AUCS),
+    "tokens": ([CLASSES], [P], {}, AUCS),
+    "pixels": (np.reshape(CLASSES, (1, 2, 2)), P.T.reshape(1, 3, 2, 2), {}, AUCS),
+    "pixels in a channel": (np.reshape(CLASSES, (1, 1, 2, 2)), P.T.reshape(1, 3, 2, 2), {}, AUCS),
+    "a weight an image": (
+        [[CLASSES[:2]], [CLASSES[2:]], [[1, 1]]],
+        np.r_[P, P[:2]].reshape(3, 1, 2, 3),
+        {"sample_weight": np.reshape([2, 2, 0], (3, 1, 1))},
+        AUCS,
+    ),
+    "a named class axis": (
+        [CLASSES[:3], [0, -100, -100]],
+        np.r_[P, P[:2]].reshape(2, 3, 3).transpose(0, 2, 1),
+        {"class_axis": 1, "ignore_index": -100},
+        AUCS,
+    ),
+    "classes first": (CLASSES, P.T, {"class_axis": 0}, AUCS),
+    "named columns": (
+        ["low", "mid", "high", "low"],
+        frame(P[:, ::-1], ["high", "mid", "low"]),
+        {"labels": ["low", "mid", "high"]},
+        AUCS,
+    ),
+    "numbered columns": (
+        CLASSES,
+        pl.DataFrame(P[:, ::-1], ["2", "1", "0"]),
+        {"labels": range(3)},
+        AUCS,
+    ),
+    "two class axes": ([CLASSES[:3]], [P[:3]], {}, ("class_axis=",)),
     "undeclared logits": (CLASSES, np.log(P), {}, ("softmax=True",)),
     "a set": (CLASSES, P, {"labels": {0, 1, 2}}, ("labels", "order")),
     "a dict": (CLASSES, P, {"labels": {2: "a", 1: "b", 0: "c"}}, ("labels", "order")),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 # A row's role, as a uint8. A dropped row is masked, ignored or has no weight. A suspect row has a
 # stray label, weight or mask value. False and True are the first two, so bool labels are roles.
 NEGATIVE, POSITIVE, DROPPED, SUSPECT = range(4)
+
+
+# ``scale(xp, scores)`` turns ranked float64 scores into the thresholds that a user sees. It never
+# falls as they rise. The backends ignore it.
+Scale: TypeAlias = Callable[[Any, Array], Array]
 
 
 class SuspectRowsError(Exception):
@@ -42,6 +47,7 @@ class Rows:
     weights: Array | None = None  # float32 or float64; finite and above zero where a row is kept
     segments: Array | None = None  # integers in [0, n_segments); each segment is ranked alone
     n_segments: int = 1  # at most 2**31
+    scale: Scale | None = None
 
 
 @dataclass(slots=True)
@@ -61,6 +67,7 @@ class Tally:
     segments: Array  # int64; the numbers of the segments present, ascending
     keys: Array | None = None  # each entry's score, as a key
     entry_of_row: Array | None = None  # int64; -1 for a dropped row
+    scale: Scale | None = None
     # A cache of the last tp and fp, because reading them makes the host wait for a GPU.
     known_totals: tuple[float, float] | None = field(default=None, init=False)
 

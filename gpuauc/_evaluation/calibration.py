@@ -11,6 +11,7 @@ from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
 from gpuauc._backends.types import Tally
 from gpuauc._ranking.tally import totals
+from gpuauc._ranking.thresholds import scaled
 
 
 class Bins(NamedTuple):
@@ -70,4 +71,4 @@ def _entries(tally: Tally, span: slice, unit: float) -> tuple[Array, Array, Arra
         return weights
 
     scores = tally.backend.widen(tally.format.decode(tally.keys[span]), tally.format)
-    return scores, steps(tally.tp), steps(tally.fp)
+    return scaled(tally, scores), steps(tally.tp), steps(tally.fp)

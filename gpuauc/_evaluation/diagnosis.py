@@ -13,6 +13,7 @@ from gpuauc._evaluation.calibration import Bins
 FEW_ROWS = 30  # in the smaller class
 SIGNIFICANT = 2.5  # standard errors: chance goes that far below 0.5 once in 160 times
 CHANCE_MARGIN = 0.05
+WRONG_COLUMN = 0.15  # of ROC AUC, that another column gains
 MANY_TIES = 0.01  # of the positive-negative pairs
 RANKS_WELL = 0.7
 RARE = 0.05
@@ -26,8 +27,8 @@ class Finding(NamedTuple):
     Attributes
     ----------
     code : str
-        One of "inverted", "near_chance", "hard_predictions", "many_ties", "imbalanced",
-        "miscalibrated" and "few_samples".
+        One of "inverted", "near_chance", "reversed_columns", "confidence_scores",
+        "hard_predictions", "many_ties", "imbalanced", "miscalibrated" and "few_samples".
     message : str
         What was seen and what to do.
     """
@@ -46,25 +47,32 @@ class Symptoms(NamedTuple):
     auc: float
     average_precision: float
     tied_pairs: float
+    score_range: tuple[float, float]
+    other_column_auc: float  # of the likeliest other score column; NaN if there is none
     bins: Bins | None  # if the scores lie in [0, 1]
 
 
 def findings(seen: Symptoms) -> list[Finding]:
     checks: list[Callable[[Symptoms], Iterator[Finding]]] = [_size]
     if seen.n_pos and seen.n_neg:
-        checks = [_direction, _resolution, _imbalance, _calibration, _size]
+        checks = [_direction, _columns, _confidence, _resolution, _imbalance, _calibration, _size]
     return [finding for check in checks for finding in check(seen)]
 
 
+def _noise(seen: Symptoms) -> float:
+    """How far from 0.5 random scores may get, by Mann and Whitney's test."""
+    pos, neg = seen.effective
+    return SIGNIFICANT * math.sqrt((pos + neg + 1) / (12 * pos * neg))
+
+
 def _direction(seen: Symptoms) -> Iterator[Finding]:
-    (pos, neg), auc = seen.effective, seen.auc
-    noise = SIGNIFICANT * math.sqrt((pos + neg + 1) / (12 * pos * neg))  # Mann and Whitney's test
+    (pos, neg), auc, noise = seen.effective, seen.auc, _noise(seen)
     if auc < 0.5 - noise:
         yield Finding(
             "inverted",
             f"ROC AUC is {auc:.4f}, significantly under 0.5: negatives score higher than "
             f"positives, and the reverse order would give {1 - auc:.4f}. Check for swapped labels "
-            "(pos_label=), the wrong predict_proba column (use [:, 1]), or a score for which lower "
+            "(pos_label=), the wrong predict_proba column (pass both), or a score for which lower "
             "means positive, such as a loss or a distance (negate it).",
         )
     elif abs(auc - 0.5) < max(CHANCE_MARGIN, noise if min(pos, neg) >= FEW_ROWS else 0):
@@ -75,12 +83,38 @@ def _direction(seen: Symptoms) -> Iterator[Finding]:
         )
 
 
+def _columns(seen: Symptoms) -> Iterator[Finding]:
+    if (
+        seen.other_column_auc > 0.5 + _noise(seen)
+        and seen.other_column_auc > seen.auc + WRONG_COLUMN
+    ):
+        yield Finding(
+            "reversed_columns",
+            f"This class's own column has a ROC AUC of {seen.auc:.4f}, but another column finds "
+            "the class far better, so the columns look reversed or in another order. Put them in "
+            "the sorted order of the classes, or list their classes in labels=.",
+        )
+
+
+def _confidence(seen: Symptoms) -> Iterator[Finding]:
+    lowest, highest = seen.score_range
+    is_plausible = seen.prevalence > 0.5 and seen.auc >= RANKS_WELL
+    is_enough = seen.n_distinct > 2 and seen.n_pos + seen.n_neg >= FEW_ROWS
+    if 0.5 <= lowest <= highest <= 1 and is_enough and not is_plausible:
+        yield Finding(
+            "confidence_scores",
+            "No score is under 0.5, as with the confidence in whichever class was predicted, or a "
+            "sigmoid of probabilities. Pass the positive class's probability: where the negative "
+            "class was predicted, that is 1 minus the confidence.",
+        )
+
+
 def _resolution(seen: Symptoms) -> Iterator[Finding]:
     if seen.n_distinct == 2 and seen.n_pos + seen.n_neg > 2:
         yield Finding(
             "hard_predictions",
             "The scores take only two values, so this ROC AUC is the balanced accuracy at one "
-            "threshold. Pass predict_proba(X)[:, 1], decision_function(X) or logits in place of "
+            "threshold. Pass predict_proba(X), decision_function(X) or logits in place of "
             "predict(X).",
         )
     elif seen.tied_pairs > MANY_TIES:

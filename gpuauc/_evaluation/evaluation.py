@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -17,7 +18,7 @@ from gpuauc._evaluation import calibration, diagnosis, operating_points, thresho
 from gpuauc._evaluation.class_sizes import class_sizes
 from gpuauc._evaluation.operating_points import EqualErrorRate, OperatingPoint
 from gpuauc._evaluation.thinning import thin
-from gpuauc._inputs.batch import read_batch
+from gpuauc._inputs.batch import Batch, read_batch
 from gpuauc._inputs.checks import compute_checked
 from gpuauc._inputs.entry_point import without_moving
 from gpuauc._inputs.libraries import export
@@ -41,6 +42,7 @@ from gpuauc._metrics.roc_auc import (
 )
 from gpuauc._metrics.tied_pair_fraction import TIED_PAIR_FRACTION
 from gpuauc._ranking.pair_counts import twice_u
+from gpuauc._ranking.scales import SCALES, name_of
 from gpuauc._ranking.tally import rank_some, totals
 from gpuauc._ranking.thresholds import threshold_at
 from gpuauc._torch import untraced, untraced_methods
@@ -55,6 +57,8 @@ def evaluate(
     *,
     sample_weight: Any = None,
     pos_label: Any = None,
+    softmax: bool | None = None,
+    class_axis: int | None = None,
     mask: Any = None,
     ignore_index: Any = None,
     device: str = "auto",
@@ -63,11 +67,12 @@ def evaluate(
 
     Parameters
     ----------
-    y_true, y_score : arrays of one shape
-        Binary labels and their scores. All cells are pooled, as of ``[batch, tokens]``.
+    y_true, y_score : arrays
+        Binary labels, and one score for each or a column for each class. All the labels are pooled,
+        as of ``[batch, tokens]``. With ``softmax=True``, thresholds are probabilities.
     pos_label : optional
         The positive class, unless the labels are in {0, 1} or {-1, 1}.
-    sample_weight, mask, ignore_index, device
+    sample_weight, softmax, class_axis, mask, ignore_index, device
         As for `roc_auc_score`.
 
     Returns
@@ -84,20 +89,24 @@ def evaluate(
     >>> point.threshold, point.tpr
     (0.9, 0.5)
     """
-    options = read_label_options(pos_label, ignore_index)
+    options = read_label_options(pos_label, ignore_index, softmax, class_axis)
     # The result stays on its device, where a later question could find the memory taken.
     place = without_moving(device, y_true, y_score)
     batch = read_batch(y_true, y_score, options, sample_weight, mask, place)
     with batch.backend:
         align(batch, "binary")
-        return compute_checked(batch, functools.partial(_evaluation_of, batch.origin))
+        return compute_checked(batch, functools.partial(_evaluation_of, batch))
 
 
-def _evaluation_of(origin: Origin, rows: Rows) -> Evaluation:
+def _evaluation_of(batch: Batch, rows: Rows) -> Evaluation:
     tally = rank_some(rows, keys=True)
     sizes = class_sizes(rows, tally)
     n_ignored = len(rows.roles) - sizes.n_pos - sizes.n_neg
-    return Evaluation(tally, **sizes._asdict(), n_ignored=n_ignored, origin=origin)
+    # The two columns of binary input rank in opposite orders.
+    other = math.nan if batch.class_axis is None else 1 - ROC_AUC.of_tally(tally).value
+    return Evaluation(
+        tally, **sizes._asdict(), n_ignored=n_ignored, other_column_auc=other, origin=batch.origin
+    )
 
 
 @untraced_methods
@@ -123,11 +132,13 @@ class Evaluation:
         n_neg: int,
         n_ignored: int = 0,
         effective: tuple[int, int] | None = None,
+        other_column_auc: float = math.nan,
         origin: Origin = HOST,
     ) -> None:
         self.n_pos, self.n_neg, self.n_ignored = n_pos, n_neg, n_ignored
         self._effective = effective or (n_pos, n_neg)  # the equal rows that each class is worth
         self._tally = tally  # unsegmented, not empty, with keys
+        self._other_column_auc = other_column_auc  # for ``diagnose``
         self._origin = origin
         self._areas: dict[Metric, Area] = {}
 
@@ -296,6 +307,8 @@ class Evaluation:
                 auc=self._area(ROC_AUC).value,
                 average_precision=self._area(AVERAGE_PRECISION).value,
                 tied_pairs=self._area(TIED_PAIR_FRACTION).value,
+                score_range=(lowest, highest),
+                other_column_auc=self._other_column_auc,
                 bins=calibration.bins(tally, 10) if 0 <= lowest <= highest <= 1 else None,
             )
         return diagnosis.findings(symptoms)
@@ -326,6 +339,7 @@ class Evaluation:
             tp, fp, keys = map(tally.backend.to_host, (tally.tp, tally.fp, tally.keys))
         return {
             "dtype": tally.format.name,
+            "scale": name_of(tally.scale),
             "keys": keys,
             "tp": tp,
             "fp": fp,
@@ -333,11 +347,13 @@ class Evaluation:
             "n_neg": self.n_neg,
             "n_ignored": self.n_ignored,
             "effective": self._effective,
+            "other_column_auc": self._other_column_auc,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         format = score_format(state.pop("dtype"))
         tally = Tally.unsegmented(CPU, format, state.pop("tp"), state.pop("fp"), state.pop("keys"))
+        tally.scale = SCALES.get(state.pop("scale", ""))
         Evaluation.__init__(self, tally, **state)
 
     def _area(self, metric: Metric) -> Area:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuauc._backends.keys import BFLOAT16, FORMAT_OF_DTYPE, Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
+from gpuauc._inputs.frames import column_names_of, index_of
 from gpuauc._inputs.libraries import belongs_to, unwrap
 from gpuauc._inputs.strings import MISSING, Categories, encode_array, encode_column
 
@@ -23,6 +24,8 @@ class Argument:
     is_bfloat16: bool = False
     names: Array | None = None  # if set, ``data`` holds codes
     visible: Array | None = None  # False where a masked array hides a value
+    index: Any = None  # pandas'
+    columns: list[Any] | None = None  # a data frame's names for them
 
     def as_scores(self, backend: Backend) -> tuple[Array, ScoreFormat]:
         """Stored scores, in their own precision."""
@@ -52,7 +55,7 @@ class Argument:
             return self.data
         names = self.names
         if names.dtype.kind in "biuf" and not (self.data == MISSING).any():
-            return names[self.data]
+            return np.asarray(names[self.data])
         if names.dtype.kind not in "biuf" and not isinstance(last := names.item(-1), Number):
             raise TypeError(
                 f"{self.name} must hold numbers, but holds {last!r}. "
@@ -82,11 +85,11 @@ class Argument:
 
 def read_argument(name: str, value: Any) -> Argument:
     """Host data becomes NumPy's, in native byte order. GPU data stays where it is."""
-    if type(value) is np.ndarray and value.dtype in FORMAT_OF_DTYPE and value.ndim:
+    if type(value) is np.ndarray and value.dtype in FORMAT_OF_DTYPE:
         return Argument(name, value)
-    if belongs_to(value, "torch", "Tensor") and value.is_cuda and value.ndim:
+    if belongs_to(value, "torch", "Tensor") and value.is_cuda:
         return Argument(name, *unwrap(value))
-    visible = None
+    visible, frame = None, (index_of(value), column_names_of(value))
     if belongs_to(value, "numpy.ma", "MaskedArray"):
         value, visible = value.data, ~value.mask if value.mask.any() else None
     elif hasattr(value, "toarray"):  # a sparse indicator matrix
@@ -94,7 +97,7 @@ def read_argument(name: str, value: Any) -> Argument:
     try:
         categories: Categories | None = encode_column(value)
         data, is_bfloat16 = (categories.codes, False) if categories else unwrap(value)
-        if not data.ndim:
+        if not data.ndim and data.dtype == object:
             raise TypeError(f"it is a single {type(value).__name__}")
         if isinstance(data, np.ndarray) and data.dtype.kind in "OSUT":
             categories = encode_array(data)
@@ -105,10 +108,12 @@ def read_argument(name: str, value: Any) -> Argument:
             "and concatenate or pad batches of unequal length."
         ) from error
     if categories:
-        return Argument(name, categories.codes, names=categories.names, visible=visible)
+        return Argument(
+            name, np.asarray(categories.codes), False, categories.names, visible, *frame
+        )
     if isinstance(data, np.ndarray) and not data.dtype.isnative:
         data = data.astype(data.dtype.newbyteorder())
-    return Argument(name, data, is_bfloat16, visible=visible)
+    return Argument(name, data, is_bfloat16, None, visible, *frame)
 
 
 def _with_plain_bools(data: Array) -> Array:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
@@ -11,8 +13,9 @@ import numpy as np
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
 from gpuauc._backends.select import HOST, Origin, select_backend
-from gpuauc._backends.types import DROPPED, Rows
-from gpuauc._inputs.arrays import read_argument
+from gpuauc._backends.types import DROPPED, Rows, Scale
+from gpuauc._inputs.arrays import Argument, read_argument
+from gpuauc._inputs.frames import check_same_order
 from gpuauc._inputs.libraries import export, origin_of
 from gpuauc._inputs.options import LabelOptions
 from gpuauc._ranking.columns import Matrix
@@ -36,11 +39,17 @@ class Batch:
     weights: Array | None = None  # float32 or float64
     mask: Array | None = None  # as given
     visible: list[tuple[str, Array]] = field(default_factory=list)  # from masked arrays
+    indexes: list[tuple[str, Any]] = field(default_factory=list)  # from pandas
+    score_columns: list[Any] | None = None  # a data frame's names for them
+    label_columns: list[Any] | None = None
 
     # Set by ``align``
     task: Task = "binary"
     keep: Array | None = None  # the masks together, as uint8
-    shape: Shape = ()  # of the labels as given
+    shape: Shape = ()  # of the rows as given, such as [batch, tokens]
+    class_axis: int | None = None  # in ``cell_shape``, if the scores have columns
+    cell_shape: Shape = ()  # of the scores as given
+    scale: Scale | None = None
 
     def export(self, result: Any) -> Any:
         """An array in the library that the input came from. A number stays as it is."""
@@ -50,7 +59,7 @@ class Batch:
         """On the host and, if it was flattened with the labels, in their shape: for messages."""
         array = self.backend.to_host(array)
         is_flattened = self.labels.ndim == 1 and self.shape[1:] not in ((), (1,))
-        return array.reshape(self.shape) if is_flattened else array
+        return array.reshape(self.shape + array.shape[1:]) if is_flattened else array
 
     def label_code(self, label: Any) -> float | None:
         """What ``labels`` holds for a user's label; None if it cannot hold it."""
@@ -96,7 +105,9 @@ class Batch:
     def rows(self, roles: Array) -> Rows | Matrix:
         """Aligned binary or multilabel input, ready to be ranked."""
         if self.task == "binary":
-            return Rows(self.backend, self.format, self.scores, roles, self.weights)
+            return Rows(
+                self.backend, self.format, self.scores, roles, self.weights, scale=self.scale
+            )
         return Matrix(self.backend, self.format, self.scores, None, roles, self.weights)
 
     def kept(self) -> Array:
@@ -106,6 +117,21 @@ class Batch:
     def hide(self, visible: Array) -> None:
         """Drop the rows where ``visible`` is False."""
         self.keep = visible.view(np.uint8) if self.keep is None else self.keep * visible
+
+    def order_columns(self, order: list[int] | None) -> None:
+        """Put a data frame's score columns in this order, if there is one."""
+        if order and order != [*range(len(order))]:
+            self.scores = self.scores[:, self.backend.asarray(np.array(order))]
+
+    def include(self, argument: Argument) -> Argument:
+        """Note what an argument says about the rows beyond its values."""
+        if argument.visible is not None:
+            self.visible.append((argument.name, self.backend.asarray(argument.visible)))
+        if argument.index is not None:
+            for name, index in self.indexes:
+                check_same_order(argument.name, argument.index, name, index)
+            self.indexes.append((argument.name, argument.index))
+        return argument
 
 
 def read_batch(
@@ -123,34 +149,41 @@ def read_batch(
     origin = origin_of_rows(y_true, y_score)
     scores, labels = read_argument(score_name, y_score), read_argument("y_true", y_true)
     backend = backend or select_backend(device, origin, math.prod(scores.data.shape))
-    arguments = [scores, labels]
     with backend:
         stored, format = scores.as_scores(backend)
         batch = Batch(
             backend, origin, options, score_name, format, stored, *labels.as_keys(backend)
         )
+        batch.label_columns = batch.include(labels).columns
+        batch.score_columns = batch.include(scores).columns
         if sample_weight is not None:
-            arguments.append(read_argument("sample_weight", sample_weight))
-            weights = arguments[-1].as_numbers(backend)
+            weights = batch.include(read_argument("sample_weight", sample_weight)).as_numbers(
+                backend
+            )
             if weights.dtype.kind != "f":
                 weights = weights.astype(np.float32 if weights.itemsize <= 2 else np.float64)
             batch.weights = weights
         if mask is not None:
-            arguments.append(read_argument("mask", mask))
-            batch.mask = arguments[-1].as_numbers(backend)
-        for argument in arguments:
-            if argument.visible is not None:
-                batch.visible.append((argument.name, backend.asarray(argument.visible)))
+            batch.mask = batch.include(read_argument("mask", mask)).as_numbers(backend)
     return batch
 
 
 def read_other_model(batch: Batch, name: str, y_score: Any) -> Batch:
     """The same rows with another model's scores. Call it before ``batch`` is aligned."""
-    argument = read_argument(name, y_score)
-    stored, format = argument.as_scores(batch.backend)
-    if argument.visible is not None:  # the two batches share this list, so both drop these rows
-        batch.visible.append((name, batch.backend.asarray(argument.visible)))
-    return replace(batch, scores=stored, format=format, score_name=name)
+    scores = read_argument(name, y_score)
+    stored, format = scores.as_scores(batch.backend)
+    visible = [pair for pair in batch.visible if pair[0] != batch.score_name]
+    other = replace(batch, scores=stored, format=format, score_name=name, visible=visible)
+    other.score_columns = other.include(scores).columns
+    return other
+
+
+def drop_together(batches: Sequence[Batch]) -> None:
+    """Make each of several models' aligned batches drop the rows that any of them drops."""
+    if masks := [batch.keep for batch in batches if batch.keep is not None]:
+        keep = functools.reduce(batches[0].backend.xp.minimum, masks)
+        for batch in batches:
+            batch.keep = keep
 
 
 def origin_of_rows(y_true: Any, y_score: Any) -> Origin:

@@ -13,6 +13,7 @@ from gpuauc._backends.types import DROPPED, NEGATIVE, POSITIVE
 from gpuauc._inputs import errors
 from gpuauc._inputs.batch import Batch
 from gpuauc._inputs.errors import are_classes, find_fault, listing, located, no_rows_error
+from gpuauc._inputs.frames import check_order, named_columns
 from gpuauc._inputs.labels import distinct_labels
 from gpuauc._ranking.columns import Matrix
 from gpuauc._ranking.softmax import Softmax
@@ -64,7 +65,7 @@ class ClassColumns:
         """The classes that the labels' dtype can hold, sorted, and their columns. Never empty."""
         key = batch.backend, (dtype := np.promote_types(batch.labels.dtype, np.uint8))
         if key not in self._tables:
-            codes = zip(map(batch.label_code, self.classes), self._column_of.values(), strict=True)
+            codes = ((batch.label_code(label), column) for label, column in self._column_of.items())
             pairs = sorted(pair for pair in codes if pair[0] is not None) or [(0, -1)]
             known, columns = zip(*pairs, strict=True)
             upload = batch.backend.asarray
@@ -85,6 +86,14 @@ def multiclass_matrix(batch: Batch, *, probabilities: bool) -> Matrix:
     if softmax:
         matrix.softmax = Softmax.of(backend, batch.scores, batch.format)
     return matrix
+
+
+def check_column_count(batch: Batch) -> None:
+    if (listed := len(batch.options.labels or ())) != (n_columns := batch.scores.shape[1]):
+        raise ValueError(
+            f"labels lists {listed} classes but {batch.score_name} has {n_columns} columns. "
+            "List one class per column."
+        )
 
 
 def misses_one(sums: Array) -> Array:
@@ -109,15 +118,15 @@ def _columns_of_rows(batch: Batch) -> Array:
     backend, options, n_columns = batch.backend, batch.options, batch.scores.shape[1]
     may_drop = any(x is not None for x in (batch.keep, batch.weights, options.ignore_index))
     is_plain = batch.names is None and batch.labels.dtype.kind in "iu" and not may_drop
-    may_be_columns = is_plain and options.labels in (None, tuple(range(n_columns)))
+    may_be_columns = (
+        is_plain and not batch.score_columns and options.labels in (None, tuple(range(n_columns)))
+    )
     if may_be_columns and (columns := backend.find_classes(batch.labels, n_columns)) is not None:
         return columns
-    if options.labels and len(options.labels) != n_columns:
-        raise ValueError(
-            f"labels lists {len(options.labels)} classes but {batch.score_name} has {n_columns} "
-            "columns. List one class per column."
-        )
-    lookup = ClassColumns(options.labels or _sorted_classes(batch))
+    if options.labels:
+        check_column_count(batch)
+        batch.order_columns(named_columns(batch.score_columns, options.labels))
+    lookup = ClassColumns(options.labels or _classes_of_columns(batch))
     columns, roles = lookup.assign(batch)
     if ((roles != POSITIVE) & (roles != DROPPED)).any():
         raise find_fault(batch, lookup.stray_error(batch, roles))
@@ -125,8 +134,8 @@ def _columns_of_rows(batch: Batch) -> Array:
     return backend.xp.where(roles == POSITIVE, columns, np.int32(-1)) if may_drop else columns
 
 
-def _sorted_classes(batch: Batch) -> list[Any]:
-    """The classes of the columns, when the labels alone name them all."""
+def _classes_of_columns(batch: Batch) -> list[Any]:
+    """Without ``labels``: by the columns' names, or else the sorted classes of ``y_true``."""
     codes, n_columns = distinct_labels(batch), batch.scores.shape[1]
     if not are_classes(batch, codes):
         raise find_fault(batch)
@@ -136,15 +145,20 @@ def _sorted_classes(batch: Batch) -> list[Any]:
         # As in scikit-learn, a class whose rows all have zero weight still owns a column.
         shown = distinct_labels(replace(batch, weights=None))
         codes = [code for code in shown if are_classes(batch, [code])]
-    if len(codes) == n_columns:
-        return batch.labels_of(codes)
+    classes = batch.labels_of(codes)
+    if order := named_columns(batch.score_columns, classes):
+        class_of = dict(zip(order, classes, strict=True))
+        return [class_of.get(column) for column in range(n_columns)]  # None if it is absent
+    if len(classes) == n_columns:
+        check_order(batch.score_name, batch.score_columns, classes)
+        return classes
     fix = (
-        "If a class is absent, list all classes in labels=."
+        "If a class is absent, list every column's class in labels=."
         if len(codes) < n_columns
         else "Pass one column per class, or drop stray labels with ignore_index= or mask=."
     )
     message = (
-        f"y_true holds {len(codes)} classes ({listing(batch.labels_of(codes))}) but "
+        f"y_true holds {len(codes)} classes ({listing(classes)}) but "
         f"{batch.score_name} has {n_columns} columns. {fix}"
     )
     raise find_fault(batch, ValueError(message))

@@ -96,10 +96,13 @@ def _faults(batch: Batch) -> Iterator[ValueError]:
 
     scores = CPU.widen(to_host(batch.scores), batch.format)
     yield from _label_faults(batch, to_host(batch.labels), scores, kept)
-    is_bad = np.isnan(scores) & (kept if kept.ndim == scores.ndim else kept[:, np.newaxis])
+    is_bad = np.isnan(scores) & (kept if kept.ndim == scores.ndim else kept[..., np.newaxis])
+    if is_bad.ndim > max(kept.ndim, 2):  # the class axis has been moved, so name the row
+        is_bad = is_bad.any(axis=-1)
     if is_bad.any():
         yield ValueError(NAN_SCORE.format(scores=batch.score_name, where=located(is_bad)))
-    if batch.options.softmax and (is_bad := to_host(has_no_softmax(batch)) & kept).any():
+    has_logits = batch.options.softmax and batch.scores.ndim == 2
+    if has_logits and (is_bad := to_host(has_no_softmax(batch)) & kept).any():
         yield ValueError(NO_SOFTMAX.format(scores=batch.score_name, where=located(is_bad)))
     if weights is not None:
         yield from _total_weight_faults(weights, kept, scores.shape)

@@ -16,6 +16,7 @@ class LabelOptions(NamedTuple):
     pos_label: Any = None
     ignore_index: Any = None
     softmax: bool | None = None
+    class_axis: int | None = None
     labels: tuple[Any, ...] | None = None  # the class of each score column
 
     @property
@@ -24,12 +25,17 @@ class LabelOptions(NamedTuple):
 
 
 def read_label_options(
-    pos_label: Any = None, ignore_index: Any = None, softmax: Any = None, labels: Any = None
+    pos_label: Any = None,
+    ignore_index: Any = None,
+    softmax: Any = None,
+    class_axis: Any = None,
+    labels: Any = None,
 ) -> LabelOptions:
     return LabelOptions(
         None if pos_label is None else _read_label("pos_label", pos_label),
         None if ignore_index is None else _read_label("ignore_index", ignore_index),
         None if softmax is None else read_flag("softmax", softmax),
+        None if class_axis is None else read_count("class_axis", class_axis, -64, 63),
         None if labels is None else _read_classes(labels),
     )
 

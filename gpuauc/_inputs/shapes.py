@@ -1,171 +1,242 @@
-"""Which shapes go together, and what to say when they do not."""
+"""Which shapes go together, and how they become rows: binary, or with a column for each class."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-
-import numpy as np
+import math
+from typing import Any, NamedTuple
 
 from gpuauc._backends.keys import Array
 from gpuauc._inputs.batch import Batch, Shape, Task
-from gpuauc._inputs.labels import distinct_labels
+from gpuauc._inputs.frames import named_columns
 from gpuauc._inputs.options import LabelOptions
+from gpuauc._inputs.two_columns import refuse_one_hot, to_one_score
+
+
+class Earlier(NamedTuple):
+    """What the earlier batches of a stream have settled."""
+
+    negative: Any = None
+    class_axis: int | None = None
 
 
 def align(
-    batch: Batch, task: Task | None = None, n_columns: int | None = None, *, pool: bool = True
+    batch: Batch,
+    task: Task | None = None,
+    n_columns: int | None = None,
+    *,
+    pool: bool = True,
+    per_class: bool = False,
+    longest_one_hot: float = math.inf,
+    earlier: Earlier | None = None,
 ) -> None:
-    """Give the arrays the shapes that ``task`` calls for. By default, the shapes select it."""
-    labels, scores = batch.labels, batch.scores
-    if task is None and labels.ndim == scores.ndim == 1:
-        task = "binary"
-    elif task is None:
-        is_binary = scores.shape[1:] in ((), (1,)) or scores.ndim == labels.ndim > 2
-        is_per_cell = len(column_shape(labels.shape)) == 2
-        task, pool = "binary" if is_binary else "multilabel" if is_per_cell else "multiclass", False
-        options = batch.options
-        is_pair = task == "multiclass" and scores.shape == (len(labels), 2) and len(labels) > 0
-        if is_pair and options.labels is None and options.softmax is None:
-            _align_to_matrix(batch, task)
-            task = "binary" if len(distinct_labels(batch)) <= 2 else task
-    check_options(batch.options, task)
-    batch.task = task
-    if task == "binary":
-        _flatten(batch, pool=pool)
-        return
-    if n_columns and scores.shape[1:] != (n_columns,):
-        name = "num_classes" if task == "multiclass" else "num_labels"
-        raise ValueError(
-            f"y_score has shape {scores.shape}, but {name}={n_columns}. Pass shape "
-            f"(rows, {n_columns}); for tokens, reshape(-1, {n_columns})."
-        )
-    _align_to_matrix(batch, task)
+    """Give the arrays the shapes that ``task`` calls for. By default, the shapes select it.
+
+    Binary arrays of one shape are pooled, if ``pool`` allows it. Two score columns are binary input
+    too, unless the caller wants a value ``per_class``.
+    """
+    labels, scores, axis = batch.labels, batch.scores, None
+    if labels.ndim == 1 and labels.shape == scores.shape and task in (None, "binary"):
+        task, batch.shape = "binary", labels.shape
+    else:
+        _restore_row_axis(batch, task, n_columns)
+        task, axis = _task_and_axis(batch, task, n_columns, pool, per_class, earlier)
+        _reshape(batch, task, axis)
+    batch.task, batch.class_axis = task, axis
+    check_options(batch.options, task, has_columns=axis is not None)
+    if batch.weights is not None:
+        batch.weights = per_row(batch, "sample_weight", batch.weights)
+    if batch.mask is not None or batch.visible:
+        _combine_masks(batch)
+    if task == "binary" and axis is not None:
+        to_one_score(batch, earlier.negative if earlier else None)
+    elif task == "binary" and len(batch.shape) > 1 and earlier is None:
+        refuse_one_hot(batch, longest_one_hot)
 
 
-def check_options(options: LabelOptions, task: Task) -> None:
-    if options.softmax and task != "multiclass":
+def check_options(options: LabelOptions, task: Task, *, has_columns: bool) -> None:
+    if options.softmax and (task == "multilabel" or not has_columns):
         raise ValueError(
-            f"softmax=True is for multi-class input, but this is {task}. "
-            "Leave it out: logits rank as their sigmoids do."
+            "softmax=True is for a column of logits for each class, but this input has one score "
+            "for each label. Leave it out: logits rank as their sigmoids do."
         )
     if task != "binary" and options.positive != 1:
         raise ValueError(f"pos_label is for binary input, but this is {task}. Leave it out.")
 
 
-def _flatten(batch: Batch, *, pool: bool) -> None:
-    """Make every array 1-D, for binary input. ``pool`` allows any two equal shapes."""
-    batch.shape = batch.labels.shape
-    if batch.labels.ndim != 1 or batch.shape != batch.scores.shape:
-        check_binary_shapes(batch.shape, batch.scores.shape, batch.score_name, pool=pool)
-        batch.labels, batch.scores = batch.labels.reshape(-1), batch.scores.reshape(-1)
-    if batch.weights is not None:
-        batch.weights = per_label(batch, "sample_weight", batch.weights)
-    if batch.mask is not None or batch.visible:
-        _combine_masks(batch, functools.partial(per_label, batch))
-
-
-def per_label(batch: Batch, name: str, array: Array) -> Array:
-    """Flatten an array as the labels were. An axis of length 1 stretches: [batch, 1]."""
-    if array.shape != batch.shape and column_shape(array.shape) != column_shape(batch.shape):
-        stretches = 1 < array.ndim == len(batch.shape) and all(
-            length in (1, wanted) for length, wanted in zip(array.shape, batch.shape, strict=True)
+def per_row(batch: Batch, name: str, array: Array) -> Array:
+    """Flatten weights, a mask or group keys as the rows were. An axis of length 1 stretches."""
+    shape = batch.shape
+    if array.shape != shape and squeezed(array.shape) != squeezed(shape):
+        stretches = 1 < array.ndim == len(shape) and all(
+            length in (1, wanted) for length, wanted in zip(array.shape, shape, strict=True)
         )
+        if not stretches and batch.task == "multilabel":
+            raise ValueError(
+                f"{name} has shape {array.shape}, but y_true has {math.prod(shape)} rows. Pass "
+                f"one value for each, in shape {shape}. A mask may also have one for each cell."
+            )
         if not stretches:
-            hint = " Pass that shape, or one with axes of length 1 to stretch, as with [:, None]."
-            raise mismatch("y_true", batch.shape, name, array.shape, hint * (len(batch.shape) > 1))
-        array = batch.backend.xp.broadcast_to(array, batch.shape)
+            hint = ""
+            if len(squeezed(shape)) > 1:
+                hint = (
+                    " Pass that shape, or one with axes of length 1 to stretch: "
+                    "[:, None] gives one value for each row, and [None, :] for each column."
+                )
+            raise mismatch("y_true", shape, name, array.shape, hint)
+        array = batch.backend.xp.broadcast_to(array, shape)
     return array.reshape(-1)
 
 
-def _align_to_matrix(batch: Batch, task: Task) -> None:
-    """Match the arrays to 2-D scores: labels per row (multi-class) or per cell (multilabel)."""
-    batch.shape = shape = batch.scores.shape[: 1 if task == "multiclass" else 2]
-    check_matrix_shapes(column_shape(batch.labels.shape), batch.scores.shape, batch.score_name)
-    if column_shape(batch.labels.shape) != column_shape(shape):
-        wanted = "one class per row" if task == "multiclass" else "one label per cell of y_score"
-        raise ValueError(f"y_true has shape {batch.labels.shape}, but {task} input has {wanted}.")
-    batch.labels = batch.labels.reshape(shape)
-
-    def per_row(name: str, array: Array) -> Array:
-        if column_shape(array.shape) != shape[:1]:
-            cells = name == "mask" and len(shape) == 2
-            raise ValueError(
-                f"{name} has shape {array.shape}, but y_true has {shape[0]} rows. "
-                f"Pass one value for each row{f', or for each cell of {shape}' * cells}."
-            )
-        return array.reshape(-1)
-
-    def per_row_or_cell(name: str, array: Array) -> Array:
-        if array.shape == shape:
-            return array
-        if name == batch.score_name:
-            return array.all(axis=1)
-        array = per_row(name, array)
-        return array if len(shape) == 1 else batch.backend.xp.broadcast_to(array[:, None], shape)
-
-    if batch.weights is not None:
-        batch.weights = per_row("sample_weight", batch.weights)
-    _combine_masks(batch, per_row_or_cell)
-
-
-def _combine_masks(batch: Batch, fit: Callable[[str, Array], Array]) -> None:
-    if batch.mask is not None:
-        batch.mask = mask = fit("mask", batch.mask)
-        is_bool = mask.dtype.kind == "b"
-        batch.keep = (
-            mask.view(np.uint8)
-            if is_bool
-            else batch.backend.assign_roles(mask, 1, 0, None, None, None)
-        )
-    for name, visible in batch.visible:
-        batch.hide(fit(name, visible))
-
-
-def column_shape(shape: Shape) -> Shape:
-    """(n, 1) counts as (n,)."""
-    return shape[:1] if shape[1:] == (1,) else shape
+def squeezed(shape: Shape) -> Shape:
+    return tuple(length for length in shape if length != 1)
 
 
 def mismatch(name: str, shape: Shape, other: str, other_shape: Shape, hint: str = "") -> ValueError:
-    if len(shape) == len(other_shape) == 1:
-        found = f"{name} has {shape[0]} rows but {other} has {other_shape[0]}"
-    else:
-        found = f"{name} has shape {shape} but {other} has shape {other_shape}"
-    return ValueError(f"{found}.{hint or ' Pass one value for each row, in the same order.'}")
+    ours, theirs = (
+        f"{found[0]} rows" if len(shape) == len(other_shape) == 1 else f"shape {found}"
+        for found in (shape, other_shape)
+    )
+    hint = hint or " Pass one value for each row, in the same order."
+    return ValueError(f"{name} has {ours} but {other} has {theirs}.{hint}")
 
 
-def check_binary_shapes(labels: Shape, scores: Shape, score_name: str, *, pool: bool) -> None:
-    if column_shape(labels) == column_shape(scores):
-        if pool or len(column_shape(labels)) == 1:
-            return
+def _restore_row_axis(batch: Batch, task: Task | None, n_columns: int | None) -> None:
+    """``squeeze()`` leaves a batch of one row without its first axis."""
+    labels, scores = batch.labels, batch.scores
+    if task == "multilabel" and labels.ndim <= 1 and scores.shape == labels.shape:
+        shape = (-1, 1) if n_columns == 1 else (1, -1)
+        batch.labels, batch.scores = labels.reshape(shape), scores.reshape(shape)
+    elif labels.ndim == 0 or (labels.shape == (1,) and task == "multiclass"):
+        batch.labels = labels.reshape(1)
+        batch.scores = scores.reshape(1, -1) if scores.ndim <= 1 else scores
+
+
+def _task_and_axis(
+    batch: Batch,
+    task: Task | None,
+    n_columns: int | None,
+    pool: bool,
+    per_class: bool,
+    earlier: Earlier | None,
+) -> tuple[Task, int | None]:
+    """The task, and the axis of the scores that holds its classes or labels, if there is one."""
+    labels, scores, name = batch.labels.shape, batch.scores.shape, batch.score_name
+    is_per_cell = squeezed(labels) == squeezed(scores)
+    if is_per_cell and task in (None, "binary"):
+        # Without an axis of length 1 for its one class, the shape could as well be multilabel.
+        is_surely_binary = labels != scores or len(labels) == 1 or 1 in labels[1:]
+        if task is None and not is_surely_binary:
+            if len(labels) == 2 or batch.options.class_axis is not None:
+                return "multilabel", _class_axis(batch, "multilabel", None, earlier)
+            fix = 'Pool all cells with average="micro", or name an axis of labels with class_axis=.'
+        else:
+            fix = "Pick one column, or pool all cells with gpuauc.evaluate()."
+        if not (pool or is_surely_binary or len(squeezed(labels)) <= 1):
+            raise ValueError(f"y_true and {name} have shape {labels}, not one row each. {fix}")
+        return "binary", None
+
+    axis = _class_axis(batch, task or "multiclass", 2 if task == "binary" else n_columns, earlier)
+    if task is None:
+        wants_classes = per_class and batch.options.pos_label is None
+        task = "binary" if scores[axis] == 2 and not wants_classes else "multiclass"
+    return task, axis
+
+
+def _class_axis(batch: Batch, task: Task, n_columns: int | None, earlier: Earlier | None) -> int:
+    labels, scores, given = batch.labels.shape, batch.scores.shape, batch.options.class_axis
+    if given is not None and not -len(scores) <= given < len(scores):
+        raise ValueError(f"class_axis={given}, but {batch.score_name} has shape {scores}.")
+
+    def fits(axis: int) -> bool:
+        if task == "multilabel":
+            return bool(labels == scores)
+        before, after = scores[:axis], scores[axis + 1 :]
+        return labels in (before + after, (*before, 1, *after))
+
+    axes = [*filter(fits, range(1, len(scores)) if given is None else [given % len(scores)])]
+    if not axes:
+        raise mismatch("y_true", labels, batch.score_name, scores, _shape_hint(batch, task))
+    if not (fitting := [axis for axis in axes if n_columns in (None, scores[axis])]):
+        found = scores[axes[0]]
+        fix = {
+            "binary": "this needs binary input. Pass one score or two for each label; for more "
+            f"classes use roc_auc_score(), or Accumulator(num_classes={found})",
+            "multiclass": f"num_classes={n_columns}. Pass one column for each class",
+            "multilabel": f"num_labels={n_columns}. Pass one column for each label",
+        }[task]
+        raise ValueError(f"{batch.score_name} has {found} columns in shape {scores}, but {fix}.")
+    if earlier and earlier.class_axis in fitting:
+        return earlier.class_axis
+    if len(fitting) > 1:
         raise ValueError(
-            f"y_true and {score_name} have shape {labels}, but this needs 1-D binary input. "
-            "Pick one column, or pool all cells with gpuauc.evaluate()."
+            f"{batch.score_name} has shape {scores}, so its classes could be on axis "
+            f"{' or '.join(map(str, fitting))}. Pass class_axis=-1 for [batch, tokens, classes], "
+            "or class_axis=1 for [batch, classes, height, width]."
         )
-    hint = ""
-    if scores == (*labels, 1):
-        hint = f" Drop its last axis, with {score_name}[..., 0]."
-    elif scores[:-1] == column_shape(labels):
-        column = "[:, 1]" if len(scores) == 2 else "[..., 1]"
-        hint = f" Pass the positive class's column, such as {score_name}{column}."
-        if scores[-1] > 2:
-            hint += f" A multi-class Accumulator needs num_classes={scores[-1]}."
-    elif labels[:-1] == column_shape(scores):
-        hint = (
+    return fitting[0]
+
+
+def _shape_hint(batch: Batch, task: Task) -> str:
+    labels, scores = batch.labels.shape, batch.scores.shape
+    if task == "multilabel":
+        return " Multilabel input has one label per cell of the scores."
+    if len(labels) > 1 and labels[:-1] == squeezed(scores):
+        return (
             " If y_true is one-hot, pass the positive class's column of it; "
             "otherwise the arguments may be swapped: y_true is first."
         )
-    raise mismatch("y_true", labels, score_name, scores, hint)
+    if labels == scores and len(labels) > 1:
+        return " Multi-class input has one class per row: for one-hot labels, pass their argmax."
+    if batch.options.class_axis is not None:
+        return f" With class_axis={batch.options.class_axis}, all the other axes must agree."
+    return " Pass one score for each label, or one more axis with a score for each class."
 
 
-def check_matrix_shapes(labels: Shape, scores: Shape, score_name: str) -> None:
-    """The labels are per row (multi-class) or per cell (multilabel) of 2-D scores."""
-    if len(scores) == 2 and labels in (scores, scores[:1]):
+def _reshape(batch: Batch, task: Task, axis: int | None) -> None:
+    batch.shape = batch.labels.shape
+    if batch.label_columns and batch.labels.shape == batch.scores.shape:  # two data frames
+        batch.order_columns(named_columns(batch.score_columns, batch.label_columns))
+    if axis is None:
+        batch.labels, batch.scores = batch.labels.reshape(-1), batch.scores.reshape(-1)
         return
-    hint = ""
-    if len(scores) > 2:
-        hint = " Reshape [batch, tokens, classes] to [batch * tokens, classes]."
-    elif len(labels) == 2:
-        hint = " Pass one score for each cell of y_true."
-    raise mismatch("y_true", labels, score_name, scores, hint)
+    if task == "multilabel":
+        batch.shape = batch.shape[:axis] + batch.shape[axis + 1 :]
+    batch.cell_shape, batch.scores = batch.scores.shape, _as_matrix(batch, batch.scores, axis)
+    is_per_cell = task == "multilabel"
+    batch.labels = (
+        _as_matrix(batch, batch.labels, axis) if is_per_cell else batch.labels.reshape(-1)
+    )
+
+
+def _as_matrix(batch: Batch, cells: Array, axis: int) -> Array:
+    """A row for each position, and a column for each item on ``axis``."""
+    n_columns = cells.shape[axis]
+    n_rows = math.prod(cells.shape[:axis] + cells.shape[axis + 1 :])
+    if axis == cells.ndim - 1:
+        return cells.reshape(n_rows, n_columns)
+    # Column by column, so that the copy reads memory in order.
+    return batch.backend.xp.moveaxis(cells, axis, 0).reshape(n_columns, n_rows).T
+
+
+def _combine_masks(batch: Batch) -> None:
+    if batch.mask is not None:
+        batch.mask = mask = _per_label(batch, "mask", batch.mask)
+        if mask.dtype.kind == "b":
+            batch.keep = mask.view("uint8")
+        else:  # as a role: 0 drops a row, 1 keeps it, and anything else is suspect
+            batch.keep = batch.backend.assign_roles(mask, 1, 0, None, None, None)
+    for name, visible in batch.visible:
+        if name == batch.score_name and batch.class_axis is not None and batch.task != "multilabel":
+            visible = visible.reshape(batch.cell_shape).all(axis=batch.class_axis)
+        batch.hide(_per_label(batch, name, visible))
+
+
+def _per_label(batch: Batch, name: str, array: Array) -> Array:
+    """A multilabel mask has a value for each cell, or for each row."""
+    if batch.task != "multilabel":
+        return per_row(batch, name, array)
+    if array.shape == batch.cell_shape and batch.class_axis is not None:
+        return _as_matrix(batch, array, batch.class_axis)
+    if array.shape == batch.labels.shape[1:] and len(batch.labels) == 1:
+        return array.reshape(1, -1)
+    return batch.backend.xp.broadcast_to(per_row(batch, name, array)[:, None], batch.labels.shape)

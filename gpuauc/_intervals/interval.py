@@ -39,6 +39,7 @@ def confidence_interval(
     undefined: Undefined = "keep",
     labels: Any = None,
     softmax: bool | None = None,
+    class_axis: int | None = None,
     sample_weight: Any = None,
     pos_label: Any = None,
     mask: Any = None,
@@ -75,7 +76,7 @@ def confidence_interval(
         binary rows, as of ``[batch, tokens]``: to read them as multilabel input, name an average.
     sample_weight : array, optional
         Sampling weights: scaling them does not narrow the interval.
-    multi_class, undefined, labels, softmax, pos_label, mask, ignore_index, device
+    multi_class, undefined, labels, softmax, class_axis, pos_label, mask, ignore_index, device
         As for `roc_auc_score`.
 
     Returns
@@ -91,7 +92,7 @@ def confidence_interval(
     """
     keywords = metric, max_fpr, min_tpr, method, confidence_level, n_resamples, rng, progress
     plan = make_plan(*keywords, is_weighted=sample_weight is not None)
-    options = read_label_options(pos_label, ignore_index, softmax, labels)
+    options = read_label_options(pos_label, ignore_index, softmax, class_axis, labels)
     batches = read_models(plan, y_true, {"y_score": y_score}, options, sample_weight, mask, device)
     with batches[0].backend:
         averaging = Averaging(average, undefined, multi_class)
@@ -119,6 +120,7 @@ def compare(
     undefined: Undefined = "keep",
     labels: Any = None,
     softmax: bool | None = None,
+    class_axis: int | None = None,
     sample_weight: Any = None,
     pos_label: Any = None,
     mask: Any = None,
@@ -153,7 +155,7 @@ def compare(
     check_choice("alternative", alternative, ("two-sided", "greater", "less"))
     keywords = metric, max_fpr, min_tpr, method, confidence_level, n_resamples, rng, progress
     plan = make_plan(*keywords, is_weighted=sample_weight is not None)
-    options = read_label_options(pos_label, ignore_index, softmax, labels)
+    options = read_label_options(pos_label, ignore_index, softmax, class_axis, labels)
     scores = {"score_a": score_a, "score_b": score_b}
     batches = read_models(plan, y_true, scores, options, sample_weight, mask, device)
     with (backend := batches[0].backend):
@@ -180,6 +182,7 @@ def compare_models(
     undefined: Undefined = "keep",
     labels: Any = None,
     softmax: bool | None = None,
+    class_axis: int | None = None,
     sample_weight: Any = None,
     pos_label: Any = None,
     mask: Any = None,
@@ -218,7 +221,7 @@ def compare_models(
         )
     keywords = metric, max_fpr, min_tpr, method, confidence_level, n_resamples, rng, progress
     plan = make_plan(*keywords, is_weighted=sample_weight is not None)
-    options = read_label_options(pos_label, ignore_index, softmax, labels)
+    options = read_label_options(pos_label, ignore_index, softmax, class_axis, labels)
     named = {f"scores[{name!r}]": array for name, array in scores.items()}
     batches = read_models(plan, y_true, named, options, sample_weight, mask, device)
     with (backend := batches[0].backend):

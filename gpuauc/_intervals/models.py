@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from gpuauc._backends.types import Rows, Tally
-from gpuauc._inputs.batch import Batch, read_batch, read_other_model
+from gpuauc._inputs.batch import Batch, drop_together, read_batch, read_other_model
 from gpuauc._inputs.checks import compute_checked
 from gpuauc._inputs.entry_point import without_moving
 from gpuauc._inputs.groups import read_groups
@@ -56,14 +56,19 @@ def estimate_models(
     average, first = averaging.average, batches[0]
     check_choice("average", average, ("auto", "macro", "weighted", "micro", "samples"))
     question = Question(plan.metric, "macro" if average == "auto" else average, *averaging[1:])
-    align(first, "binary" if average == "auto" and first.labels.size == first.scores.size else None)
+    is_pooled = average == "auto" and first.labels.size == first.scores.size
+    align(
+        first,
+        "binary" if is_pooled else None,
+        pool=average in ("auto", "micro"),
+        per_class=average != "auto",
+    )
     question.check(first.task)
     n_columns = None if first.task == "binary" else first.scores.shape[1]
     for batch in batches[1:]:
         align(batch, first.task, n_columns)
     numbering = None if clusters is None else read_groups(first, clusters, "clusters", dense=True)
-    for batch in batches[1:]:
-        batch.keep = first.keep  # a masked cluster drops its rows
+    drop_together(batches)
 
     if first.task == "binary":
         estimates = _of_binary_rows(plan, batches, numbering)

@@ -38,6 +38,7 @@ def average_precision_score(
     sample_weight: Any = None,
     labels: Any = None,
     softmax: bool | None = None,
+    class_axis: int | None = None,
     undefined: Undefined = "keep",
     mask: Any = None,
     ignore_index: Any = None,
@@ -61,5 +62,6 @@ def average_precision_score(
     0.8333
     """
     question = Question(AVERAGE_PRECISION, average, undefined)
-    options = read_label_options(pos_label, ignore_index, softmax, labels)
-    return score(question, read_batch(y_true, y_score, options, sample_weight, mask, device))
+    options = read_label_options(pos_label, ignore_index, softmax, class_axis, labels)
+    batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
+    return score(question, batch, per_class=average != "macro")

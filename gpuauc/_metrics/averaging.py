@@ -122,7 +122,12 @@ class Question:
     def _warn(self, is_undefined: Array, unit: str, *, spoils_average: bool) -> None:
         indices = np.flatnonzero(is_undefined).tolist()
         where = f" for {len(indices)} of {len(is_undefined)} {unit} ({listing(indices)})"
-        advice = ' undefined="skip" leaves them out.' if spoils_average else " They have no weight."
+        advice = " They have no weight."
+        if spoils_average:
+            advice = (
+                ' If the columns are classes or labels, undefined="skip" averages over the rest. '
+                'If they are positions, as in [batch, tokens], average="micro" pools all cells.'
+            )
         self.metric.warn_undefined(where if unit == "columns" else " for some rows", advice)
 
 

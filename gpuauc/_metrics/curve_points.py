@@ -9,6 +9,7 @@ from gpuauc._backends.keys import Array
 from gpuauc._backends.types import CurvePlan, Neighbours, Tally
 from gpuauc._inputs.options import read_flag
 from gpuauc._ranking.tally import count_up_to, totals
+from gpuauc._ranking.thresholds import scaled
 from gpuauc._warnings import warn
 
 Curve = tuple[Array, Array, Array]
@@ -23,7 +24,7 @@ def roc(tally: Tally, drop_intermediate: bool) -> Curve:
         warn(f"No {absent} samples in y_true, so the {rate} positive rate is NaN.")
     plan = CurvePlan(_fpr_and_tpr, (pos, neg), rule, origin=(0 / neg, 0 / pos), widen=True)
     fpr, tpr, thresholds = tally.backend.tabulate(tally, plan)
-    return fpr, tpr, thresholds
+    return fpr, tpr, _thresholds(tally, thresholds, origin=0)
 
 
 def precision_recall(tally: Tally, drop_intermediate: bool) -> Curve:
@@ -34,7 +35,7 @@ def precision_recall(tally: Tally, drop_intermediate: bool) -> Curve:
     columns = _precision_and_recall if pos else _without_positives
     plan = CurvePlan(columns, totals(tally), rule, origin=(1, 0), reverse=True)
     precision, recall, scores = tally.backend.tabulate(tally, plan)
-    return precision, recall, tally.format.presentable(scores[:-1])
+    return precision, recall, scaled(tally, tally.format.presentable(scores[:-1]))
 
 
 def det(tally: Tally, drop_intermediate: bool) -> Curve:
@@ -55,14 +56,22 @@ def det(tally: Tally, drop_intermediate: bool) -> Curve:
         _fpr_and_fnr, (pos, neg), rule, origin, widen=True, reverse=True, entries=entries
     )
     fpr, fnr, thresholds = tally.backend.tabulate(tally, plan)
-    return fpr, fnr, thresholds
+    return fpr, fnr, _thresholds(tally, thresholds, origin=-1 if origin else None)
 
 
 def confusion_matrices(tally: Tally) -> list[Array]:
     """tn, fp, fn, tp and thresholds."""
     pos, neg = map(float, totals(tally))
     *counts, scores = tally.backend.tabulate(tally, CurvePlan(_confusion, (pos, neg)))
-    return [*counts, tally.format.presentable(scores)]
+    return [*counts, scaled(tally, tally.format.presentable(scores))]
+
+
+def _thresholds(tally: Tally, scores: Array, origin: int | None) -> Array:
+    """On any scale, the point that predicts nothing keeps its infinity."""
+    thresholds = scaled(tally, scores)
+    if tally.scale is not None and origin is not None:
+        thresholds[origin] = math.inf
+    return thresholds
 
 
 def _fpr_and_tpr(tp: Array, fp: Array, pos: float, neg: float) -> Sequence[Array]:

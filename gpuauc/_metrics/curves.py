@@ -24,6 +24,8 @@ def roc_curve(
     pos_label: Any = None,
     sample_weight: Any = None,
     drop_intermediate: bool = True,
+    softmax: bool | None = None,
+    class_axis: int | None = None,
     mask: Any = None,
     ignore_index: Any = None,
     device: str = "auto",
@@ -32,13 +34,14 @@ def roc_curve(
 
     Parameters
     ----------
-    y_true, y_score : arrays of shape (n,)
+    y_true, y_score : arrays
+        Binary labels, and one score for each or a column for each class.
     pos_label : optional
         The positive class; every other label is then negative. By default 1, for labels in
         {0, 1} or {-1, 1}.
     drop_intermediate : bool
         Leave out points that do not change the drawn curve.
-    sample_weight, mask, ignore_index, device
+    sample_weight, softmax, class_axis, mask, ignore_index, device
         As for `roc_auc_score`.
 
     Returns
@@ -54,7 +57,7 @@ def roc_curve(
     >>> tpr
     array([0. , 0.5, 0.5, 1. , 1. ])
     """
-    options = read_label_options(pos_label, ignore_index)
+    options = read_label_options(pos_label, ignore_index, softmax, class_axis)
     batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
     return _curve(batch, curve_points.roc, drop_intermediate)
 
@@ -67,6 +70,8 @@ def precision_recall_curve(
     pos_label: Any = None,
     sample_weight: Any = None,
     drop_intermediate: bool = False,
+    softmax: bool | None = None,
+    class_axis: int | None = None,
     mask: Any = None,
     ignore_index: Any = None,
     device: str = "auto",
@@ -85,7 +90,7 @@ def precision_recall_curve(
     >>> recall
     array([1. , 1. , 0.5, 0.5, 0. ])
     """
-    options = read_label_options(pos_label, ignore_index)
+    options = read_label_options(pos_label, ignore_index, softmax, class_axis)
     batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
     return _curve(batch, curve_points.precision_recall, drop_intermediate)
 
@@ -98,6 +103,8 @@ def det_curve(
     sample_weight: Any = None,
     drop_intermediate: bool = False,
     *,
+    softmax: bool | None = None,
+    class_axis: int | None = None,
     mask: Any = None,
     ignore_index: Any = None,
     device: str = "auto",
@@ -116,7 +123,7 @@ def det_curve(
     >>> fnr
     array([0. , 0.5, 0.5])
     """
-    options = read_label_options(pos_label, ignore_index)
+    options = read_label_options(pos_label, ignore_index, softmax, class_axis)
     batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
     return _curve(batch, curve_points.det, drop_intermediate)
 
@@ -128,6 +135,8 @@ def confusion_matrix_at_thresholds(
     *,
     pos_label: Any = None,
     sample_weight: Any = None,
+    softmax: bool | None = None,
+    class_axis: int | None = None,
     mask: Any = None,
     ignore_index: Any = None,
     device: str = "auto",
@@ -146,7 +155,7 @@ def confusion_matrix_at_thresholds(
     >>> tps, thresholds
     (array([1., 2.]), array([4, 1]))
     """
-    options = read_label_options(pos_label, ignore_index)
+    options = read_label_options(pos_label, ignore_index, softmax, class_axis)
     batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
     return _curve(batch, curve_points.confusion_matrices)
 

@@ -53,6 +53,7 @@ def roc_auc_score(
     labels: Any = None,
     pos_label: Any = None,
     softmax: bool | None = None,
+    class_axis: int | None = None,
     undefined: Undefined = "keep",
     mask: Any = None,
     ignore_index: Any = None,
@@ -65,7 +66,9 @@ def roc_auc_score(
     y_true : array of shape (n,) or (n, n_labels)
         Binary or multi-class labels, or a multilabel indicator matrix.
     y_score : array of shape (n,), (n, n_classes) or (n, n_labels)
-        Scores of any real dtype, ranked in their own precision. A tie counts half.
+        Scores of any real dtype, ranked in their own precision. A tie counts half. Binary labels
+        may have a column for each class. With more axes, such as ``[batch, tokens, classes]``,
+        the labels have all but the class axis.
     average : {"macro", "weighted", "micro", "samples"} or None
         How to combine columns. None gives one value per column, or for ``"ovo"`` a symmetric
         class-by-class matrix.
@@ -76,12 +79,15 @@ def roc_auc_score(
     multi_class : {"raise", "ovr", "ovo"}
         Each class against the rest, or against each other class (Hand and Till).
     labels : array of shape (n_classes,), optional
-        The class of each column, in order. By default, the sorted classes of ``y_true``.
+        The class of each column, in order. By default the columns' names, if they are the classes,
+        and otherwise the sorted classes of ``y_true``.
     pos_label : optional
         The positive class of binary input, unless the labels are in {0, 1} or {-1, 1}.
     softmax : bool, optional
-        For multi-class input. True ranks logits by their softmax, False ranks the columns as
+        For a column per class. True ranks logits by their softmax, False ranks the columns as
         given, and None wants probabilities.
+    class_axis : int, optional
+        The axis of ``y_score`` that holds the classes, where more than one would fit.
     undefined : {"keep", "skip"}
         ``"skip"`` averages over the columns that have both classes.
     mask : array, optional
@@ -106,8 +112,9 @@ def roc_auc_score(
     array([0.5, 1. , 1. ])
     """
     question = Question(roc_auc_up_to(max_fpr), average, undefined, multi_class)
-    options = read_label_options(pos_label, ignore_index, softmax, labels)
-    return score(question, read_batch(y_true, y_score, options, sample_weight, mask, device))
+    options = read_label_options(pos_label, ignore_index, softmax, class_axis, labels)
+    batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
+    return score(question, batch, per_class=multi_class != "raise")
 
 
 def roc_auc_up_to(max_fpr: float | None) -> Metric:

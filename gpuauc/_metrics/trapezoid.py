@@ -11,8 +11,9 @@ from gpuauc._backends.layout import spans
 from gpuauc._backends.protocol import Backend
 from gpuauc._backends.select import select_backend
 from gpuauc._inputs.arrays import read_argument
+from gpuauc._inputs.frames import check_same_order
 from gpuauc._inputs.libraries import origin_of
-from gpuauc._inputs.shapes import column_shape, mismatch
+from gpuauc._inputs.shapes import mismatch, squeezed
 from gpuauc._torch import untraced
 
 
@@ -46,8 +47,10 @@ def auc(x: Any, y: Any, *, device: str = "auto") -> float:
 def _read_points(backend: Backend, x: Any, y: Any) -> list[tuple[Array, ScoreFormat]]:
     """Each axis as stored, 1-D, and without the points that a masked array hides."""
     axes = [read_argument("x", x), read_argument("y", y)]
+    if axes[0].index is not None and axes[1].index is not None:
+        check_same_order("y", axes[1].index, "x", axes[0].index)
     (x, x_format), (y, y_format) = (axis.as_scores(backend) for axis in axes)
-    if len(column_shape(x.shape)) != 1 or column_shape(x.shape) != column_shape(y.shape):
+    if len(squeezed(x.shape)) > 1 or squeezed(x.shape) != squeezed(y.shape):
         raise mismatch("x", x.shape, "y", y.shape, " Pass two 1-D arrays of one length.")
     x, y = x.reshape(-1), y.reshape(-1)
     if masks := [axis.visible.reshape(-1) for axis in axes if axis.visible is not None]:

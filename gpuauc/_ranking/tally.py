@@ -29,6 +29,7 @@ def rank(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
         backend.add_to_histogram(rows, counts)
         return backend.histogram_tally(counts, rows.format)
     tally = backend.tally(rows, keys=keys, locate=locate)
+    tally.scale = rows.scale
     if tally.is_weighted and len(tally.tp):
         last = tally.starts[1:] - 1 if len(tally.starts) > 2 else -1
         with np.errstate(over="ignore"):

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 
-from gpuauc._backends.keys import ScoreFormat
+import numpy as np
+
+from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.types import Tally
 from gpuauc._ranking.tally import count_up_to
 
@@ -12,7 +14,7 @@ from gpuauc._ranking.tally import count_up_to
 def threshold_at(tally: Tally, depth: int) -> float:
     """The lowest score selected. To select nothing: infinity, or NaN if a score is infinity."""
     assert tally.keys is not None
-    score = +tally.format.score_of(tally.keys[max(depth - 1, 0)].item())  # a bool as an int
+    score = _score_of(tally, tally.keys[max(depth - 1, 0)].item())
     if depth:
         return score
     return math.inf if score < math.inf else math.nan
@@ -20,7 +22,7 @@ def threshold_at(tally: Tally, depth: int) -> float:
 
 def depth_at(tally: Tally, threshold: float) -> int:
     """The entries whose score is at least ``threshold``, compared exactly."""
-    key = _last_key(tally.format, threshold)
+    key = _last_key(tally, threshold)
     return 0 if key < 0 else count_up_to(tally, tally.keys, key)
 
 
@@ -35,13 +37,24 @@ def rounded(format: ScoreFormat, number: float) -> float:
     return nearest if abs(nearest) <= largest else math.copysign(math.inf, number)
 
 
-def _last_key(format: ScoreFormat, threshold: float) -> int:
+def scaled(tally: Tally, scores: Array) -> Array:
+    """The tally's scores, as arrays of its backend, in the units that a user sees."""
+    return scores if tally.scale is None else tally.scale(tally.backend.xp, scores)
+
+
+def _score_of(tally: Tally, key: int) -> float:
+    score = +tally.format.score_of(key)  # a bool as an int
+    return score if tally.scale is None else float(tally.scale(np, np.array([score]))[0])
+
+
+def _last_key(tally: Tally, threshold: float) -> int:
     """The key of the lowest possible score that is at least ``threshold``; -1 if there is none."""
+    format = tally.format
     if format.infinity is None:
         within_reach = min(max(threshold, -(2**65)), 2**65)
         return max(-1, min(format.zero_key - math.ceil(within_reach), 2**format.bits - 1))
-    low, high = format.zero_key - format.infinity, format.zero_key + format.infinity
+    low, high = format.zero_key - format.infinity - 1, format.zero_key + format.infinity
     while low < high:  # ``bisect`` cannot count to 2**64
         middle = (low + high + 1) // 2
-        low, high = (middle, high) if format.score_of(middle) >= threshold else (low, middle - 1)
+        low, high = (middle, high) if _score_of(tally, middle) >= threshold else (low, middle - 1)
     return low

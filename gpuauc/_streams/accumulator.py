@@ -26,7 +26,7 @@ class Accumulator:
     """Collect batches, and get exactly what the functions give for all their rows at once.
 
     Unweighted float32 scores take under 5 bytes a row, and less where they repeat. Binary 16-bit
-    scores take at most 2 MB, however many there are.
+    scores take at most 2 MB, however many there are. Several threads may use one accumulator.
 
     Parameters
     ----------
@@ -39,7 +39,7 @@ class Accumulator:
     ignore_index : optional
         Drop the rows, or multilabel cells, with this label.
     softmax : bool, optional
-        For multi-class input. True ranks logits by their softmax, False ranks the columns as
+        For a column per class. True ranks logits by their softmax, False ranks the columns as
         given, and None wants probabilities.
     max_bytes : int, optional
         A limit on `nbytes`. Once the exact state outgrows it, neighbouring scores are merged and
@@ -47,7 +47,10 @@ class Accumulator:
     device : {"auto", "cpu", "cuda", "cuda:N"}
         Where the state lies. ``"auto"`` follows the first batch that is on a GPU.
     labels : sequence of int or str, optional
-        For multi-class input with other labels than 0, 1, 2, ...: the class of each score column.
+        The class of each score column, if they are not 0, 1, 2, ... Two classes and a ``pos_label``
+        are binary input.
+    class_axis : int, optional
+        The axis of the scores that holds the classes, where more than one would fit.
 
     Examples
     --------
@@ -70,9 +73,10 @@ class Accumulator:
         device: str = "auto",
         *,
         labels: Any = None,
+        class_axis: int | None = None,
     ) -> None:
         given = Options(
-            num_classes, num_labels, pos_label, ignore_index, softmax, max_bytes, labels
+            num_classes, num_labels, pos_label, ignore_index, softmax, max_bytes, labels, class_axis
         )
         self._stream = Stream(read_options(given), device)
 
@@ -87,8 +91,13 @@ class Accumulator:
         so there it raises at the next result, and at every one until `reset`.
         """
         stream = self._stream
-        if sample_weight is not None or mask is not None or not stream.shortcut(y_true, y_score):
-            stream.add(y_true, y_score, sample_weight, mask)
+        with stream.lock:
+            if (
+                sample_weight is not None
+                or mask is not None
+                or not stream.shortcut(y_true, y_score)
+            ):
+                stream.add(y_true, y_score, sample_weight, mask)
 
     def merge(self, other: Accumulator) -> None:
         """Add the rows of ``other``, which may be on any device and stays as it is."""

@@ -147,6 +147,8 @@ def _require_numbers(scores: Array, format: ScoreFormat) -> None:
 def _snapshot(fields: _Fields) -> State:
     _require(fields.count("n_arrays") == len(fields.arrays), "n_arrays")
     scalars = {name: fields.value(name) for name in Options._fields if name != "labels"}
+    if scalars["num_classes"]:
+        scalars["pos_label"] = None  # 0.1.0 took a pos_label of 1 there, and ignored it
     options = read_options(Options(**scalars, labels=fields.arrays.get("labels")))
     contents: BinaryState | MatrixState | None = None
     if "dtype" in fields:

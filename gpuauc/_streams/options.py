@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from gpuauc._inputs.batch import Task
+from gpuauc._inputs.labels import negative_among
 from gpuauc._inputs.options import (
     LabelOptions,
     read_count,
@@ -25,6 +26,7 @@ class Options(NamedTuple):
     softmax: bool | None = None
     max_bytes: int | None = None
     labels: Any = None  # a tuple; None if the classes are the column numbers
+    class_axis: int | None = None
 
     @property
     def task(self) -> Task:
@@ -37,11 +39,15 @@ class Options(NamedTuple):
 
     @property
     def label_options(self) -> LabelOptions:
-        return LabelOptions(self.pos_label, self.ignore_index, self.softmax, self.labels)
+        return LabelOptions(
+            self.pos_label, self.ignore_index, self.softmax, self.class_axis, self.labels
+        )
 
 
 def read_options(given: Options) -> Options:
-    read = read_label_options(given.pos_label, given.ignore_index, given.softmax, given.labels)
+    read = read_label_options(
+        given.pos_label, given.ignore_index, given.softmax, given.class_axis, given.labels
+    )
     options = given._replace(
         num_classes=_optional_count("num_classes", given.num_classes, 2),
         num_labels=_optional_count("num_labels", given.num_labels, 1),
@@ -56,12 +62,15 @@ def read_options(given: Options) -> Options:
         options = options._replace(
             num_classes=len(classes), labels=None if are_columns else classes
         )
+    if options.num_classes == 2 and options.pos_label is not None:  # binary, with two columns
+        negative_among(classes or (0, 1), options.pos_label, "binary")
+        options = options._replace(num_classes=None, labels=classes or (0, 1))
     if options.num_classes and options.num_labels:
         raise ValueError(
             "Pass num_classes or labels for one class per row, or num_labels for an indicator "
             "matrix, not both."
         )
-    check_options(read, options.task)
+    check_options(read, options.task, has_columns=True)
     least = MIN_BYTES_PER_COLUMN * (options.n_columns or 1)
     return options._replace(max_bytes=_optional_count("max_bytes", given.max_bytes, least))
 
@@ -69,12 +78,16 @@ def read_options(given: Options) -> Options:
 def check_mergeable(ours: Options, theirs: Options, *, is_exact: bool) -> None:
     """Exact rows fit any ``max_bytes``, and any ``softmax`` if none was chosen for them."""
     is_undecided = is_exact and theirs.softmax is None
+    # Binary rows are stored after the softmax, and a matrix before it.
+    is_other_softmax = ours.softmax != theirs.softmax and not is_undecided
+    if not ours.num_classes:
+        is_other_softmax = bool(ours.softmax) != bool(theirs.softmax)
     differences = {
         "num_classes": ours.num_classes != theirs.num_classes,
         "num_labels": ours.num_labels != theirs.num_labels,
-        "labels": ours.labels != theirs.labels,
+        "labels": ours.num_classes and ours.labels != theirs.labels,
         "pos_label": ours.label_options.positive != theirs.label_options.positive,
-        "softmax": ours.num_classes and ours.softmax != theirs.softmax and not is_undecided,
+        "softmax": is_other_softmax,
         "max_bytes": not is_exact and ours.max_bytes != theirs.max_bytes,
     }
     for name, differs in differences.items():

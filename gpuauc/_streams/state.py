@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import numbers
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,9 +17,12 @@ from gpuauc._backends.types import (
     SuspectRowsError,
 )
 from gpuauc._evaluation.evaluation import Evaluation
+from gpuauc._evaluation.other_columns import other_column_auc
 from gpuauc._inputs.errors import NOT_PROBABILITIES, TOO_HEAVY
 from gpuauc._metrics.averaging import Question
 from gpuauc._metrics.metric import Areas
+from gpuauc._metrics.roc_auc import ROC_AUC
+from gpuauc._ranking.scales import from_log_odds, from_softmax_scores
 from gpuauc._ranking.tally import NoRowsError
 from gpuauc._streams.binary_state import BinaryState, joined
 from gpuauc._streams.matrix_state import MatrixState
@@ -84,18 +88,33 @@ class State:
         return (low, high) if low.ndim else (float(low), float(high))
 
     def evaluation(self, column: Any, origin: Origin) -> Evaluation:
+        other_auc = math.nan
         with self._ranking() as contents:
             if isinstance(contents, MatrixState):
-                (contents,) = contents.column_states([self._column_number(column)])
+                column, matrix = self._column_number(column), contents
+                (contents,) = matrix.column_states([column])
+                if matrix.rows and matrix.rows.classes is not None:
+                    other_auc = other_column_auc(matrix.rows, column, softmax=matrix.softmax)
             elif column is not None:
                 raise ValueError(f"column={column!r} needs num_classes or num_labels.")
             counts = contents.counted()
             tally = counts.tally(contents.backend, contents.format)
+            if self.options.task == "binary" and (self.options.softmax or self.options.labels):
+                other_auc = 1 - ROC_AUC.of_tally(tally).value  # it came in two columns
         if not len(tally.tp):
             raise NoRowsError
+        if self.options.softmax:
+            tally.scale = from_softmax_scores if self.options.num_classes else from_log_odds
         n_pos, n_neg = counts.n_pos, counts.n_neg
         n_ignored = contents.n_given - n_pos - n_neg
-        return Evaluation(tally, n_pos=n_pos, n_neg=n_neg, n_ignored=n_ignored, origin=origin)
+        return Evaluation(
+            tally,
+            n_pos=n_pos,
+            n_neg=n_neg,
+            n_ignored=n_ignored,
+            other_column_auc=other_auc,
+            origin=origin,
+        )
 
     def _column_number(self, column: object) -> int:
         last = (self.options.n_columns or 0) - 1

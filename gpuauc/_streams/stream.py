@@ -5,6 +5,7 @@ Every step that can refuse a batch comes before the first one that changes anyth
 
 from __future__ import annotations
 
+import threading
 from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeAlias
 
@@ -13,7 +14,8 @@ from gpuauc._backends.protocol import Backend
 from gpuauc._backends.row_store import LabelCodes, RowStore, Shortcut
 from gpuauc._backends.select import HOST, Origin, select_backend
 from gpuauc._inputs.batch import Batch, origin_of_rows, read_batch
-from gpuauc._inputs.shapes import align
+from gpuauc._inputs.frames import named_columns
+from gpuauc._inputs.shapes import Earlier, align
 from gpuauc._streams.batch_checker import BatchChecker
 from gpuauc._streams.binary_store import HistogramStore, ScoreStore, binary_store
 from gpuauc._streams.matrix_store import MatrixStore
@@ -40,13 +42,16 @@ class Stream:
         self.origin = HOST  # of the first rows that lay on a GPU; array results go there
         self.store: Store | None = None
         self.shortcut: Shortcut = no_shortcut  # for a batch like the last one
+        self.lock = threading.RLock()
+        self._class_axis: int | None = None
         self._pending: PendingBatches | None = None
         self._checker = BatchChecker(options)
         self._orders: dict[Backend, AbstractContextManager[None]] = {}
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in (self.store, self._pending) if part is not None)
+        with self.lock:
+            return sum(part.nbytes for part in (self.store, self._pending) if part is not None)
 
     def add(self, y_true: Any, y_score: Any, sample_weight: Any, mask: Any) -> None:
         self.shortcut, options = no_shortcut, self.options
@@ -57,7 +62,7 @@ class Stream:
         if not (batch.labels.size or batch.scores.size):
             return
         with backend, ranking(), self._order(backend):
-            align(batch, options.task, options.n_columns)
+            self._align(batch)
             if self.store and self._pending and self._pending.suits(batch):
                 if self._pending.is_full:
                     self._store_pending()
@@ -68,36 +73,50 @@ class Stream:
                 self._commit(self._store_batch(batch, y_true, y_score), batch.origin)
 
     def absorb(self, other: State, origin: Origin = HOST) -> None:
-        self.shortcut, checker, contents = no_shortcut, self._checker, other.contents
-        is_exact = contents is None or (contents.is_exact and not other.is_split)
-        check_mergeable(self.options, other.options, is_exact=is_exact)
-        negative = checker.negative_beside(other.negative)
-        if contents is not None:
-            backend = self._backend_for(origin)
-            with backend, ranking(), self._order(backend):
-                self._store_pending()
-                store, self._pending = self._store_for(backend, contents.format), None
-                store.absorb(contents.on(backend).widened(store.format))  # type: ignore[arg-type]
-            self._commit(store, origin)
-        checker.negative, checker.fault = negative, checker.fault or other.fault
-        if self.options.softmax is None:
-            checker.n_not_summing += other.n_not_summing
+        with self.lock:
+            self.shortcut, checker, contents = no_shortcut, self._checker, other.contents
+            is_exact = contents is None or (contents.is_exact and not other.is_split)
+            check_mergeable(self.options, other.options, is_exact=is_exact)
+            negative = checker.negative_beside(other.negative)
+            if contents is not None:
+                backend = self._backend_for(origin)
+                with backend, ranking(), self._order(backend):
+                    self._store_pending()
+                    store, self._pending = self._store_for(backend, contents.format), None
+                    store.absorb(contents.on(backend).widened(store.format))  # type: ignore[arg-type]
+                self._commit(store, origin)
+            checker.negative, checker.fault = negative, checker.fault or other.fault
+            if self.options.softmax is None:
+                checker.n_not_summing += other.n_not_summing
 
     def state(self) -> State:
         """Waits for a GPU. After a fault the rows are of no use, so they are left out."""
-        self.shortcut, checker, contents = no_shortcut, self._checker, None
-        if store := self.store:
-            with store.backend, ranking(), self._order(store.backend):
-                self._store_pending()
-                checker.read_fault_counts(store.backend)
-                contents = None if checker.fault else store.contents()
-        return State(self.options, contents, checker.negative, checker.n_not_summing, checker.fault)
+        with self.lock:
+            self.shortcut, checker, contents = no_shortcut, self._checker, None
+            if store := self.store:
+                with store.backend, ranking(), self._order(store.backend):
+                    self._store_pending()
+                    checker.read_fault_counts(store.backend)
+                    contents = None if checker.fault else store.contents()
+            return State(
+                self.options, contents, checker.negative, checker.n_not_summing, checker.fault
+            )
 
     def sound_state(self) -> State:
         state = self.state()
         if state.fault:
             raise ValueError(state.fault)
         return state
+
+    def _align(self, batch: Batch) -> None:
+        options = self.options
+        earlier = Earlier(self._checker.negative, self._class_axis) if self.store else None
+        align(batch, options.task, options.n_columns, earlier=earlier)
+        if len(batch.cell_shape) > 2:  # a later batch may have as many tokens as classes
+            self._class_axis = batch.class_axis
+        if options.num_classes and batch.score_columns:
+            classes = options.labels or range(options.num_classes)
+            batch.order_columns(named_columns(batch.score_columns, classes))
 
     def _backend_for(self, origin: Origin) -> Backend:
         """Under "auto" the rows follow the first batch that is on a GPU, and then stay there."""
@@ -151,7 +170,8 @@ class Stream:
         self, y_true: Any, y_score: Any, store: Store, batch: Batch
     ) -> Shortcut | None:
         rows, codes = self._row_store(store, batch)
-        if not (rows and codes and batch.keep is None and type(y_true) is type(y_score)):
+        is_plain = batch.keep is None and batch.class_axis is None
+        if not (rows and codes and is_plain and type(y_true) is type(y_score)):
             return None
         sizes = [getattr(getattr(x, "dtype", None), "itemsize", 0) for x in (y_true, y_score)]
         if sizes != [batch.labels.itemsize, batch.scores.itemsize]:  # reading has converted them

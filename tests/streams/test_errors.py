@@ -103,14 +103,14 @@ def test_a_refused_batch_fixes_neither_dtype_nor_labels():
     [
         ({}, Y, S[:1], (4, 1)),
         ({}, [], S, (0, 4)),
-        ({}, Y, np.ones((4, 2)), ("y_score[:, 1]",)),
+        ({}, Y, np.ones((4, 2)), ("softmax=True",)),
         ({}, Y, np.ones((4, 3)), ("num_classes=3",)),
         ({}, ["ham", "spam"], [1, 2], ("pos_label",)),
         ({}, [1, 2], [1, 2], ("pos_label",)),
         ({"pos_label": "Spam"}, ["ham", "spam"], [1, 2], ("Spam", "pos_label")),
         ({"num_classes": 3}, Y, np.ones((4, 2)), ("num_classes=3",)),
         ({"num_classes": 3}, np.ones((4, 3)), np.ones((4, 3)), ("one class per row",)),
-        ({"num_classes": 3}, np.ones((4, 5)), np.ones((4, 5, 3)), ("reshape(-1, 3)",)),
+        ({"num_classes": 3}, np.ones((4, 5)), np.ones((4, 5, 2)), ("num_classes=3",)),
         ({"num_classes": 2}, ["a", "b"], np.eye(2), ("0 to 1", "labels=")),
         ({"labels": ["a", "b"]}, ["a", "c"], np.eye(2), ("'a', 'b'", "labels=")),
         ({"labels": ["a", "b"]}, ["a", None], np.eye(2), ("y_true",)),
@@ -131,8 +131,8 @@ def test_a_wrong_shape_after_a_right_one(device, to_device):
     accumulator = filled(Y, S, put=to_device, device=device)
     with refuses(4, 1):
         accumulator.update(to_device(Y), to_device(S[:1]))
-    with refuses("y_score", kind=TypeError):
-        accumulator.update(to_device(1), to_device(1))
+    with refuses("y_score"):
+        accumulator.update(to_device(Y), to_device(1))
     assert accumulator.roc_auc() == 0.75
 
 
@@ -157,7 +157,7 @@ def test_weights_that_overflow_only_together(device, dtype):
         {"labels": [1, "a"]},
         {"labels": [0.5, 1]},
         {"num_classes": 3, "labels": [1, 2]},
-        {"softmax": True},
+        {"num_labels": 2, "softmax": True},
         {"softmax": "yes"},
         {"num_classes": 3, "pos_label": 2},
         {"max_bytes": 100},
