@@ -5,24 +5,24 @@ Every rank of the group must make the same call. Without a process group, the jo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable
 from typing import Any, Literal
 
 import torch.distributed as dist
-from torch.utils.data import DistributedSampler
 
 from gpuauc._metrics.average_precision import AVERAGE_PRECISION
 from gpuauc._metrics.averaging import Average, Question, Undefined
-from gpuauc._metrics.roc_auc import (
-    roc_auc_up_to,
-)
+from gpuauc._metrics.roc_auc import roc_auc_up_to
 from gpuauc._ranks import agreement
-from gpuauc._ranks.collectives import Ranks
+from gpuauc._ranks.collectives import Ranks, is_distributed
+from gpuauc._ranks.sampler import EvalSampler
 from gpuauc._streams.accumulator import Accumulator
+from gpuauc._torch import untraced
 
 __all__ = ["EvalSampler", "average_precision", "gather", "roc_auc"]
 
 
+@untraced
 def roc_auc(
     acc: Accumulator,
     group: dist.ProcessGroup | None = None,
@@ -56,6 +56,7 @@ def roc_auc(
     )
 
 
+@untraced
 def average_precision(
     acc: Accumulator,
     group: dist.ProcessGroup | None = None,
@@ -67,40 +68,12 @@ def average_precision(
     return _answer(acc, group, lambda: Question(AVERAGE_PRECISION, average, undefined))
 
 
+@untraced
 def gather(acc: Accumulator, group: dist.ProcessGroup | None = None) -> Accumulator:
     """A new accumulator with all ranks' rows, on every rank: for curves and intervals."""
-    return agreement.gather(Ranks(group), acc) if _is_distributed() else acc.__copy__()
-
-
-class EvalSampler(DistributedSampler[int]):
-    """Give each row to exactly one rank, in order.
-
-    PyTorch's ``DistributedSampler`` repeats rows to make the shards equal, so that a metric changes
-    with the number of GPUs. These shards differ by up to one row, and so perhaps by one batch.
-
-    Examples
-    --------
-    >>> from gpuauc.distributed import EvalSampler
-    >>> list(EvalSampler(["a", "b", "c"]))
-    [0, 1, 2]
-    """
-
-    def __init__(self, dataset: Sized, group: dist.ProcessGroup | None = None) -> None:
-        ranks = Ranks(group) if _is_distributed() else None
-        rank, size = (ranks.rank, ranks.size) if ranks else (0, 1)
-        # As a DistributedSampler, it is not sharded a second time by Lightning.
-        super().__init__(dataset, size, rank, shuffle=False)  # type: ignore[arg-type]
-        self._indices = range(rank, len(dataset), size)
-        self.num_samples, self.total_size = len(self._indices), len(dataset)
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._indices)
-
-
-def _is_distributed() -> bool:
-    return dist.is_available() and dist.is_initialized()
+    return agreement.gather(Ranks(group), acc) if is_distributed() else acc.__copy__()
 
 
 def _answer(acc: Accumulator, group: dist.ProcessGroup | None, ask: Callable[[], Question]) -> Any:
     """The question is made late, so that one rank's bad keyword raises on all of them."""
-    return agreement.answer(Ranks(group), acc, ask) if _is_distributed() else acc._answer(ask())
+    return agreement.answer(Ranks(group), acc, ask) if is_distributed() else acc._answer(ask())

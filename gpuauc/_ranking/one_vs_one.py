@@ -18,7 +18,22 @@ MAX_CLASSES = 10_000  # the class-by-class table then takes 800 MB
 
 def pairwise_aucs(matrix: Matrix) -> tuple[Array, Array]:
     """The symmetric class-by-class AUCs, NaN on the diagonal, and each class's weight (NumPy)."""
-    backend, xp, n_classes = matrix.backend, matrix.backend.xp, matrix.scores.shape[1]
+    one_way, sizes = one_way_aucs(matrix, matrix.scores.shape[1])
+    return both_ways(one_way), sizes
+
+
+def both_ways(one_way: Array) -> Array:
+    aucs = (one_way + one_way.T) / 2
+    np.fill_diagonal(aucs, np.nan)
+    return aucs
+
+
+def one_way_aucs(matrix: Matrix, n_classes: int) -> tuple[Array, Array]:
+    """Row a, column b: the AUC of class a against class b on a's scores. Then the classes' weights.
+
+    The matrix may be a strip, and the table has a row for each of its columns.
+    """
+    backend, xp = matrix.backend, matrix.backend.xp
     if n_classes > MAX_CLASSES:
         raise ValueError(
             f'multi_class="ovo" takes at most {MAX_CLASSES:,} classes, not {n_classes:,}: its '
@@ -30,7 +45,7 @@ def pairwise_aucs(matrix: Matrix) -> tuple[Array, Array]:
     bounds = xp.searchsorted(matrix.classes[order], xp.arange(n_classes + 1, dtype=np.int32))
     order, bounds = order[int(bounds[0]) :], bounds - bounds[0]
     if not len(order):
-        return np.full((n_classes, n_classes), np.nan), np.zeros(n_classes)
+        return np.full((matrix.scores.shape[1], n_classes), np.nan), np.zeros(n_classes)
     classes, class_starts = matrix.classes[order], backend.to_host(bounds).tolist()
     weights = None if matrix.weights is None else matrix.weights[order]
     if weights is None:
@@ -43,11 +58,10 @@ def pairwise_aucs(matrix: Matrix) -> tuple[Array, Array]:
         shares = wide / sizes[classes]
         divisors = backend.segment_sums(shares, bounds)
 
-    def one_way_aucs(columns: slice) -> Array:
-        """Row a, column b: the AUC of class a against class b, on a's scores."""
+    def aucs_of(columns: slice) -> Array:
         strip, count = matrix.strip(columns), columns.stop - columns.start
-        own = slice(class_starts[columns.start], class_starts[columns.stop])
-        own_columns = classes[own] - np.int32(columns.start)
+        own = slice(class_starts[strip.first_column], class_starts[strip.first_column + count])
+        own_columns = classes[own] - np.int32(strip.first_column)
         scores, roles = strip.scores[order[own], own_columns], xp.ones(len(own_columns), np.uint8)
         own_weights = None if weights is None else weights[own]
         rows = Rows(backend, strip.format, scores, roles, own_weights, own_columns, count)
@@ -66,10 +80,7 @@ def pairwise_aucs(matrix: Matrix) -> tuple[Array, Array]:
             sums = backend.segment_sums(credit.reshape(-1), starts).reshape(-1, n_classes)
             return backend.to_host(sums / (twice_pos * sizes if weights is None else divisors))
 
-    one_way = np.concatenate(backend.map(one_way_aucs, matrix.strips()))
-    aucs = (one_way + one_way.T) / 2
-    np.fill_diagonal(aucs, np.nan)
-    return aucs, backend.to_host(sizes)
+    return np.concatenate(backend.map(aucs_of, matrix.strips())), backend.to_host(sizes)
 
 
 def _twice_positives_above(positives: Tally, firsts: Array) -> Array:

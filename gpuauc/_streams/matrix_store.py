@@ -62,7 +62,7 @@ class MatrixStore:
         self.nbytes += nbytes_of(piece)
         if len(self._pieces) - self._joined == _LOOSE_PIECES and not self.backend.is_asynchronous:
             self._replace_pieces(
-                [*self._pieces[: self._joined], _join(self._pieces[self._joined :])]
+                [*self._pieces[: self._joined], joined_matrices(self._pieces[self._joined :])]
             )
 
     def _replace_pieces(self, pieces: list[Matrix]) -> None:
@@ -70,7 +70,7 @@ class MatrixStore:
         self.nbytes = sum(map(nbytes_of, pieces)) + sum(column.nbytes for column in self._columns)
 
     def _joined_pieces(self) -> MatrixState:
-        rows = _without_dropped_rows(_join(self._pieces)) if self._pieces else None
+        rows = _without_dropped_rows(joined_matrices(self._pieces)) if self._pieces else None
         rows = rows if rows and len(rows.scores) else None
         self._replace_pieces([rows] if rows else [])
         return MatrixState(self.backend, self.format, self._softmax, self._n_given, rows)
@@ -104,7 +104,7 @@ def _without_dropped_rows(matrix: Matrix) -> Matrix:
     return mapped(matrix, lambda array: array[kept])
 
 
-def _join(pieces: list[Matrix]) -> Matrix:
+def joined_matrices(pieces: list[Matrix]) -> Matrix:
     first, xp = pieces[0], pieces[0].backend.xp
     if len(pieces) == 1:
         return first

@@ -7,7 +7,9 @@ import warnings
 
 import pytest
 
-PATIENCE = 120  # seconds; only a hang takes this long
+PATIENCE = int(
+    os.environ.get("GPUAUC_TEST_PATIENCE", "120")
+)  # seconds; only a hang takes this long
 
 
 class Job:

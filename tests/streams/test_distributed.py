@@ -1,5 +1,6 @@
 """Many ranks give what one process gives. Functions that take a ``group`` run on the ranks."""
 
+import importlib.util
 import math
 import warnings
 from contextlib import nullcontext
@@ -100,6 +101,53 @@ def test_multiclass(on_ranks, device):
         *(("roc_auc", {"multi_class": "ovo", "average": a}) for a in (None, "weighted")),
     ]
     check(on_ranks, device, multiclass(600, 3), questions, num_classes=3, softmax=True)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_many_classes(on_ranks, device, weighted):
+    """The last class has no rows."""
+    labels, logits = multiclass(300, 110)
+    questions = [
+        ("average_precision", {"average": None, "undefined": "skip"}),
+        ("roc_auc", {"multi_class": "ovo", "average": None, "undefined": "skip"}),
+    ]
+    extras = {"sample_weight": weights(300)} if weighted else {}
+    check(
+        on_ranks,
+        device,
+        (labels % 109, logits),
+        questions,
+        num_classes=110,
+        softmax=False,
+        **extras,
+    )
+
+
+def with_too_few_columns_to_share(group, rank, *arguments):
+    with mock.patch("gpuauc._ranks.source.AllRanks._shares_out_columns", False):
+        return ask(group, rank, *arguments)
+
+
+def test_columns_that_are_cut_into_ranges(on_three_ranks, device):
+    def on_ranks(_, *arguments):
+        return on_three_ranks(with_too_few_columns_to_share, *arguments)
+
+    questions = [*BOTH, ("roc_auc", {"multi_class": "ovo", "average": None})]
+    check(on_ranks, device, multiclass(600, 3), questions, num_classes=3, softmax=True)
+
+
+def bounded_columns(group, rank, device):
+    options = {"num_classes": 3, "softmax": False, "max_bytes": 8192, "device": device}
+    accumulator = shard(group, rank, multiclass(1500, 3), options)
+    return distributed.roc_auc(accumulator, group, average=None), accumulator.is_exact
+
+
+def test_columns_past_max_bytes_on_some_ranks(on_three_ranks, device):
+    values, are_exact = zip(*on_three_ranks(bounded_columns, device), strict=True)
+    exact = filled(*multiclass(1500, 3), num_classes=3, softmax=False).roc_auc(average=None)
+    assert are_exact == (False, True, True)
+    np.testing.assert_equal(values[1:], values[:-1])
+    np.testing.assert_allclose(values[0], exact, atol=0.01)
 
 
 def test_multilabel(on_ranks, device):
@@ -221,21 +269,61 @@ def test_a_bad_batch_is_refused_as_without_a_group(on_three_ranks, device):
         assert outcome == 0.75 if device == "cpu" else "On rank 2: y_score is NaN" in str(outcome)
 
 
-def traffic(group, rank, rows):
+def out_of_memory(group, rank, victim, call, options, device):
+    rows = multiclass(50, 3, seed=rank) if options else binary(50, seed=rank)
+    accumulator = filled(*rows, device=device, **options)
+    with mock.patch(victim, side_effect=MemoryError("full")) if rank == 1 else nullcontext():
+        return getattr(distributed, call)(accumulator, group)
+
+
+CLASSES = {"num_classes": 3, "softmax": True}
+
+
+@pytest.mark.parametrize(
+    ("victim", "call", "options"),
+    [
+        ("score_ranges._Probes.of", "roc_auc", {}),
+        ("collectives._empty", "roc_auc", {}),
+        ("collectives._array", "roc_auc", {}),
+        ("score_ranges.rank", "average_precision", {}),
+        ("score_ranges.weighted_mean", "average_precision", {}),  # after the last exchange
+        ("parcels.pack", "roc_auc", CLASSES),
+        ("source.InMemory", "roc_auc", CLASSES),
+        ("collectives._empty", "gather", {}),
+        ("parcels.unpack", "gather", CLASSES),
+    ],
+)
+def test_no_memory_on_one_rank_raises_on_all(on_three_ranks, device, victim, call, options):
+    for error in on_three_ranks(out_of_memory, f"gpuauc._ranks.{victim}", call, options, device):
+        assert isinstance(error, MemoryError)
+        assert "On rank 1: " in str(error)
+    assert on_three_ranks(with_a_fault, {}, device) == [0.75] * 3  # the ranks are still in step
+
+
+COLLECTIVES = "all_to_all_single", "all_gather", "all_reduce", "broadcast"
+
+
+def spied_on(function, *arguments):
+    """The arguments of each collective that a call makes."""
+    spies = {name: mock.Mock(wraps=getattr(dist, name)) for name in COLLECTIVES}
+    with mock.patch.multiple(dist, **spies):
+        function(*arguments)
+    return {name: [call.args for call in spy.call_args_list] for name, spy in spies.items()}
+
+
+def traffic(group, rank, rows, options):
     """The bytes that this rank passed to, and got from, each kind of collective."""
     size = dist.get_world_size(group)
-    accumulator = filled(*(array[rank::size] for array in rows), batch=10**6)
-    names = "all_to_all_single", "all_gather", "all_reduce", "broadcast_object_list"
-    spies = {name: mock.Mock(wraps=getattr(dist, name)) for name in names}
-    with mock.patch.multiple(dist, **spies):
-        distributed.roc_auc(accumulator, group)
-    calls = {name: [call.args for call in spy.call_args_list] for name, spy in spies.items()}
+    accumulator = filled(*(array[rank::size] for array in rows), batch=10**6, **options)
+    calls = spied_on(distributed.roc_auc, accumulator, group)
+    reduced = [arguments[0].nbytes for arguments in calls["all_reduce"]]
     return {
         "sent": sum(arguments[1].nbytes for arguments in calls["all_to_all_single"]),
         "received": sum(arguments[0].nbytes for arguments in calls["all_to_all_single"]),
         "gathered": sum(size * arguments[1].nbytes for arguments in calls["all_gather"]),
-        "reduced": [arguments[0].nbytes for arguments in calls["all_reduce"]],
-        "broadcasts": len(calls["broadcast_object_list"]),
+        "reduced": [nbytes for nbytes in reduced if nbytes > 4],  # checking in takes 4
+        "broadcasts": len(calls["broadcast"]),
+        "collectives": sum(map(len, calls.values())),
     }
 
 
@@ -244,31 +332,115 @@ def test_the_manuals_formula_for_bytes(on_ranks, order):
     n_rows = 80_000
     scores = np.random.default_rng(0).permutation(n_rows)
     scores = np.arange(n_rows).reshape(4, -1).T.ravel() if order == "disjoint" else scores
-    reports = on_ranks(traffic, (binary(n_rows)[0], scores.astype(np.float32)))
+    reports = on_ranks(traffic, (binary(n_rows)[0], scores.astype(np.float32)), {})
     size = len(reports)
     for report in reports:
-        assert report["sent"] == 6 * n_rows // size + 8 * size
+        assert report["sent"] == 4 * n_rows // size + 16 * size
         assert report["received"] == pytest.approx(report["sent"], rel=0.05)
-        assert report["gathered"] == 8 * size * (max(256, size) + 7)
+        assert report["gathered"] == 16 * size * (max(256, size) + 4)
         assert (report["reduced"], report["broadcasts"]) == ([], 0)
 
 
-def test_a_shared_score_travels_once(jobs):
+@pytest.mark.parametrize("n_distinct", [1000, 70_000])
+def test_a_shared_score_travels_once(jobs, n_distinct):
     labels, scores = binary(80_000)
-    scores[1000:] = 0.5
-    for report in jobs("gloo").run(4, traffic, (labels, scores)):
-        assert report["received"] < 4000
+    scores[n_distinct:] = 0.5
+    for report in jobs("gloo").run(4, traffic, (labels, scores), {}):
+        assert report["received"] == pytest.approx(8 * n_distinct / 4, rel=0.1)  # 4 + 2 + 2
 
 
 def test_16_bit_scores_are_one_all_reduce(on_ranks):
-    for report in on_ranks(traffic, binary(5000, np.float16)):
-        assert report == {
-            "sent": 0,
-            "received": 0,
-            "gathered": 0,
-            "reduced": [2**20],
-            "broadcasts": 0,
-        }
+    for report in on_ranks(traffic, binary(5000, np.float16), {}):
+        assert (report["sent"], report["gathered"], report["broadcasts"]) == (0, 0, 0)
+        assert report["reduced"] == [2**20]
+
+
+@pytest.mark.parametrize("max_bytes", [None, 2048 * 40])
+def test_all_columns_travel_at_once(jobs, max_bytes):
+    counts = set()
+    for width in 8, 40:
+        options = {"num_classes": width, "softmax": False, "max_bytes": max_bytes}
+        for report in jobs("gloo").run(4, traffic, multiclass(12_000, width), options):
+            counts.add(report["collectives"])
+            if not max_bytes:  # a quarter of the columns, and each row's class
+                assert report["received"] == pytest.approx(12_000 * (width + 4), rel=0.02)
+    assert len(counts) == 1
+
+
+def in_inference_mode(group, rank, dtype):
+    with torch.inference_mode():
+        accumulator = filled(Y, np.array(S, dtype))
+        calls = [spied_on(f, accumulator, group) for f in (distributed.roc_auc, distributed.gather)]
+    results = [arguments[0] for call in calls for name in call for arguments in call[name]]
+    return {(result[0] if type(result) is list else result).is_inference() for result in results}
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_gloo_is_given_no_inference_tensor(on_three_ranks, dtype):
+    """It cannot write to one in PyTorch 2.4."""
+    assert on_three_ranks(in_inference_mode, dtype) == [{False}] * 3
+
+
+def transport_chosen(group, rank, transports, ranks_on_gpus, bound):
+    """For small values and for rows, with only the group's description made up."""
+    from gpuauc._ranks.collectives import Ranks
+
+    backend = mock.Mock(xp=mock.Mock() if rank in ranks_on_gpus else np)
+    with (
+        mock.patch.object(dist, "get_backend_config", return_value=transports),
+        mock.patch.object(type(group), "bound_device_id", bound and torch.device(bound)),
+        mock.patch.object(torch.cuda, "current_device", return_value=5) as current_device,
+    ):
+        ranks = Ranks(group)
+        return str(ranks._device), str(ranks._device_for(backend)), current_device.called
+
+
+@pytest.mark.parametrize(
+    ("transports", "ranks_on_gpus", "bound", "expected"),
+    [
+        ("cpu:gloo,cuda:gloo", [0, 1, 2], None, ("cpu", "cpu", False)),
+        ("cpu:gloo,cuda:nccl", [], None, ("cpu", "cpu", False)),
+        ("cpu:gloo,cuda:nccl", [0, 2], None, ("cpu", "cpu", False)),
+        ("cpu:gloo,cuda:nccl", [0, 1, 2], None, ("cpu", "cuda:5", True)),
+        ("cpu:gloo,cuda:nccl", [0, 1, 2], "cuda:3", ("cpu", "cuda:3", False)),
+        ("cuda:nccl", [], None, ("cuda:5", "cuda:5", True)),
+        ("cuda:nccl", [], "cuda:3", ("cuda:3", "cuda:3", False)),
+    ],
+)
+def test_the_choice_of_transport(on_three_ranks, transports, ranks_on_gpus, bound, expected):
+    assert on_three_ranks(transport_chosen, transports, ranks_on_gpus, bound) == [expected] * 3
+
+
+def sampler_on_nccl(group, rank):
+    with (
+        mock.patch.object(dist, "get_backend_config", return_value="cuda:nccl"),
+        mock.patch.object(torch.cuda, "current_device", side_effect=AssertionError),
+    ):
+        return list(distributed.EvalSampler("abc", group))
+
+
+def test_the_sampler_does_not_start_cuda(on_three_ranks):
+    assert on_three_ranks(sampler_on_nccl) == [[0], [1], [2]]
+
+
+def under_accelerate(group, rank, prepared, options):
+    from accelerate.data_loader import prepare_data_loader
+
+    loader = torch.utils.data.DataLoader(
+        range(9), 2, sampler=distributed.EvalSampler(range(9), group)
+    )
+    if prepared:
+        loader = prepare_data_loader(loader, num_processes=3, process_index=rank, **options)
+    return [row for batch in loader for row in batch.tolist()]
+
+
+@pytest.mark.parametrize("options", [{}, {"even_batches": False}])
+def test_a_second_sharding_by_accelerate_is_refused(on_three_ranks, options):
+    if not importlib.util.find_spec("accelerate"):
+        pytest.skip("Accelerate is not installed")
+    for error in on_three_ranks(under_accelerate, True, options):
+        assert "Leave this loader out of prepare()" in str(error)
+    assert on_three_ranks(under_accelerate, False, {}) == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
 
 
 def sampled(group, rank):
