@@ -43,7 +43,7 @@ def _encode_pandas(column: Any) -> Categories | None:
     pandas = sys.modules["pandas"]
     if column.dtype == object and isinstance(next(iter(column), None), list | np.ndarray):
         return None  # a matrix, by its rows
-    array = getattr(column, "array", None)
+    array: Any = getattr(column, "array", None)
     is_long_arrow = (
         isinstance(array, pandas.arrays.ArrowExtensionArray) and len(array) > CPU.block_size
     )
