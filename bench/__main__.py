@@ -21,7 +21,7 @@ from bench.runner import run_limit, run_workload
 from bench.workloads import K, M
 
 SIZES = {
-    "sweep": [K, M],
+    "sweep": [K, 100 * K, M],
     "crossover": [10 * K, 30 * K, 100 * K, 300 * K, M, 3 * M, 10 * M, 100 * M],
 }
 

@@ -1,16 +1,18 @@
-"""Figures with a ceiling of their own and no peer: memory, scaling and start-up."""
+"""Figures with a ceiling of their own and no peer, such as memory and start-up time."""
 
+import os
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from unittest import mock
 
 import gpuauc
 from bench import questions as ask
 from bench import reference
 from bench.problems import binary, multiclass
 from bench.runner import check, sample
-from bench.workloads import BFLOAT16, LOGITS, K, M
+from bench.workloads import BFLOAT16, LOGITS, WEIGHTED, K, M
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,27 @@ def _slowdown_a_row(machine):
         return statistics.median(sample(machine, [call])) / len(problem.labels)
 
     return seconds_a_row(100 * M) / seconds_a_row(10 * M)
+
+
+def _switches(call):
+    """Voluntary context switches during a call that is told of 16 cores: mostly GIL hand-offs."""
+    import resource
+
+    with mock.patch.object(os, "sched_getaffinity", return_value=range(16), create=True):
+        call()  # starts the threads
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
+        call()
+        return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw - before
+
+
+def _switches_a_million(question, make, machine):
+    problem = make(machine, machine.scaled(10 * M))
+    return _switches(question.prepare(problem)) * M / len(problem.labels)
+
+
+def _switches_a_resample(machine):
+    call = ask.BOOTSTRAP.prepare(binary(machine, machine.scaled(M)))
+    return _switches(partial(call, n_resamples=200)) / 200
 
 
 def _bootstrap_growth(machine):
@@ -150,6 +173,15 @@ CPU = [
     Limit("memory: command Parquet, 100M", _command_memory, 4, "GB"),
     Limit("bounds: Accumulator in 8 MB, 100M", _bounds_apart, 1e-4, "apart"),
     Limit("scaling: time a row, 100M over 10M", _slowdown_a_row, 1.5, "times"),
+    *(
+        Limit(f"switches: {name}, 10M", partial(_switches_a_million, *case), 60, "a million rows")
+        for name, *case in [
+            ("roc_auc", ask.ROC_AUC, binary),
+            ("average_precision", ask.AVERAGE_PRECISION, binary),
+            ("roc_auc weighted", ask.ROC_AUC, WEIGHTED),
+        ]
+    ),
+    Limit("switches: bootstrap, 1M", _switches_a_resample, 30, "a resample"),
     Limit("start-up: import after NumPy", _import_time, 50, "ms"),
     Limit("start-up: command --help", _help_time, 0.3, "s"),
 ]

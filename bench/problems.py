@@ -4,6 +4,7 @@ import tempfile
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -19,6 +20,7 @@ class Problem:
     scores: torch.Tensor
     weights: torch.Tensor | None = None
     groups: torch.Tensor | None = None
+    group_names: Any = None  # the groups as a Polars column of strings, in the same order
     rival: torch.Tensor | None = None  # a second model's scores
     batch_size: int = 10_000
     on_host: bool = False  # everyone starts from host memory and pays for the copy
@@ -125,6 +127,16 @@ def in_order(machine, rows, descending):
     problem = binary(machine, rows)
     scores, order = problem.scores.sort(descending=descending)
     return Problem(machine, problem.labels[order], scores)
+
+
+def string_groups(machine, rows, count, library):
+    """Groups with names, which the product gets as a column of ``library``."""
+    import polars as pl
+
+    problem = binary(machine, rows, group_size=rows // machine.scaled(count, least=10))
+    problem.group_names = names = "user_" + pl.Series(problem.groups.numpy()).cast(str).str.zfill(6)
+    problem.given["groups"] = names if library == "Polars" else names.to_pandas()
+    return problem
 
 
 def recast(machine, rows, labels=None, scores=None, keywords=None, **options):

@@ -1,11 +1,14 @@
-"""Results as JSON and as a table."""
+"""Results as text. ``python -m bench.report FILE`` prints saved ones as the manual's tables."""
 
 import contextlib
 import itertools
+import json
 import os
 import platform
 import subprocess
+import sys
 from importlib import metadata
+from pathlib import Path
 
 from bench import ROOT
 
@@ -96,3 +99,25 @@ def crossovers(rows):
 def verdict(rows):
     met, missed = ([row["met"] for row in rows].count(value) for value in (True, False))
     return f"{met} targets met, {missed} missed, {sum(bool(failure(row)) for row in rows)} failed"
+
+
+def markdown(results):
+    """What was measured, for users. Targets are the project's own business, and stay out."""
+    yield "| Workload | gpuauc | Fastest peer | Its time | Ratio |"
+    yield "| --- | ---: | --- | ---: | ---: |"
+    for row in results["rows"]:
+        times = row["seconds"], row["peer_seconds"]
+        ours, theirs = (duration(time).replace("us", "µs") for time in times)
+        ratio = (
+            "-" if row["ratio"] is None else f"{row['ratio']:.{1 if row['ratio'] >= 3 else 2}f}x"
+        )
+        yield f"| {row['workload']} | {ours} | {row['fastest_peer'] or '-'} | {theirs} | {ratio} |"
+    if results["limits"]:
+        yield "\n| Measure | Value |\n| --- | ---: |"
+    for row in results["limits"]:
+        value = "-" if row["value"] is None else f"{row['value']:.3g} {row['unit']}"
+        yield f"| {row['workload']} | {value} |"
+
+
+if __name__ == "__main__":
+    print(*markdown(json.loads(Path(sys.argv[1]).read_text())), sep="\n")

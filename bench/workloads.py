@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from bench import questions as ask
-from bench.problems import binary, in_order, multiclass, padded, recast
+from bench.problems import binary, in_order, multiclass, padded, recast, string_groups
 
 K, M = 1_000, 1_000_000
 
@@ -47,6 +47,9 @@ FLOAT16 = partial(binary, dtype=torch.float16)
 BFLOAT16 = partial(binary, dtype=torch.bfloat16)
 BFLOAT16_LOGITS = partial(LOGITS, dtype=torch.bfloat16)
 WEIGHTED = partial(binary, weights=torch.float32)
+FLOAT64_WEIGHTED = partial(FLOAT64, weights=torch.float64)
+SORTED = partial(in_order, descending=False)
+REVERSED = partial(in_order, descending=True)
 INT64_LABELS = partial(recast, labels=torch.Tensor.long)
 TIES = partial(binary, link=lambda logits: logits.sigmoid().round(decimals=3))
 PAIRED = partial(binary, paired=True)
@@ -63,6 +66,10 @@ def _groups(count):
     return make
 
 
+def _named(library):
+    return partial(string_groups, count=70 * K, library=library)
+
+
 def _batches(count):
     return lambda machine, rows: binary(machine, rows, batch_size=rows // machine.scaled(count, 10))
 
@@ -71,7 +78,7 @@ def cpu_targets():
     n, imagenet = (10 * M,), (50 * K, K)
     rare, even = partial(binary, positive=0.01), partial(INT64_LABELS, positive=0.5, link=_logits)
     return [
-        Workload("roc_auc float32", n, ask.ROC_AUC, binary, 10),
+        Workload("roc_auc float32", n, ask.ROC_AUC, binary, 20),
         Workload("roc_auc logits", n, ask.ROC_AUC, LOGITS, 10),
         Workload("roc_auc 1% positive", n, ask.ROC_AUC, rare, 10),
         Workload("roc_auc int64 labels", n, ask.ROC_AUC, INT64_LABELS, 10),
@@ -80,14 +87,24 @@ def cpu_targets():
         Workload("roc_auc heavy ties", n, ask.ROC_AUC, TIES, 8),
         Workload("roc_auc float16", n, ask.ROC_AUC, FLOAT16, 20),
         Workload("roc_auc bfloat16", n, ask.ROC_AUC, BFLOAT16, 20),
-        Workload("average_precision float32", n, ask.AVERAGE_PRECISION, binary, 8),
-        Workload("roc_auc weighted", n, ask.ROC_AUC, WEIGHTED, 5),
+        Workload("average_precision float32", n, ask.AVERAGE_PRECISION, binary, 15),
+        Workload("roc_auc weighted", n, ask.ROC_AUC, WEIGHTED, 8),
         Workload("average_precision weighted", n, ask.AVERAGE_PRECISION, WEIGHTED, 5),
         Workload("roc_curve", n, ask.ROC_CURVE, binary, 6),
         Workload("precision_recall_curve", n, ask.PR_CURVE, binary, 6),
         Workload("roc_auc float32", (100 * K,), ask.ROC_AUC, binary, 4),
         Workload("roc_auc float32", (K,), ask.ROC_AUC, binary),
         Workload("roc_auc vs scikit-learn", (K,), ask.ROC_AUC, binary, 40, peers=("scikit-learn",)),
+        *(
+            Workload("average_precision float32", (rows,), ask.AVERAGE_PRECISION, binary, target)
+            for rows, target in [(150 * K, 2), (15 * K, 1.2), (1500, 0.5)]
+        ),
+        *(
+            Workload("roc_auc float64 weighted", (rows,), ask.ROC_AUC, FLOAT64_WEIGHTED, target)
+            for rows, target in [(10 * M, 3), (150 * K, 1.3), (15 * K, 0.8), (1500, 0.4)]
+        ),
+        Workload("roc_auc sorted", (M,), ask.ROC_AUC, SORTED, 2),
+        Workload("roc_auc reversed", (M,), ask.ROC_AUC, REVERSED, 2),
         Workload("one-vs-rest roc_auc", imagenet, ask.ONE_VS_REST, multiclass, 8),
         Workload("one-vs-rest average_precision", imagenet, ask.AVERAGE_PRECISION, multiclass, 8),
         Workload("one-vs-rest roc_auc", (M, 10), ask.ONE_VS_REST, multiclass, 5),
@@ -96,6 +113,10 @@ def cpu_targets():
         Workload("100k groups", n, ask.GROUPED, _groups(100 * K), 3),
         Workload("1M groups", n, ask.GROUPED, _groups(M), 3),
         Workload("10 groups", n, ask.GROUPED, _groups(10), 3),
+        *(
+            Workload(f"70k string groups {library}", (4 * M,), ask.GROUPED, _named(library), 2)
+            for library in ["Polars", "pandas"]
+        ),
         Workload("evaluate + 6 questions", n, ask.RANK_ONCE, binary, 4, peers=("scors",)),
         Workload("paired DeLong", (M,), ask.COMPARE, PAIRED, 15),
         Workload("bootstrap 1k resamples", (100 * K,), ask.BOOTSTRAP, binary, 15),
@@ -152,8 +173,8 @@ def _other_library(machine, rows):
 
 UNTUNED = {
     "float32": binary,
-    "sorted": partial(in_order, descending=False),
-    "reversed": partial(in_order, descending=True),
+    "sorted": SORTED,
+    "reversed": REVERSED,
     "all equal": partial(binary, link=lambda logits: torch.full_like(logits, 0.5)),
     "1 positive in 1M": partial(binary, positive=1e-6),
     "saturated": partial(binary, link=lambda logits: (30 * logits).sigmoid()),
@@ -165,7 +186,7 @@ UNTUNED = {
     "float labels": partial(recast, labels=torch.Tensor.double),
     "string labels": partial(recast, labels=_words, keywords={"pos_label": "spam"}, on_host=True),
     "float64 weights": partial(binary, weights=torch.float64),
-    "float64 scores and weights": partial(FLOAT64, weights=torch.float64),
+    "float64 scores and weights": FLOAT64_WEIGHTED,
     "mask": partial(padded, keyword="mask"),
     "ignore_index": partial(padded, keyword="ignore_index"),
     "strided": partial(recast, scores=lambda scores: torch.stack([1 - scores, scores], 1)[:, 1]),

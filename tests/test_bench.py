@@ -96,6 +96,15 @@ def test_only_peers_that_answer_rightly_count(monkeypatch):
     assert runner.run_workload(replace(SMALL, max_seconds=1e-12), TINY)["met"] is False
 
 
+def test_the_manuals_tables_give_figures_and_no_targets():
+    row = {"workload": "small", "seconds": 2e-5, "fastest_peer": "other", "peer_seconds": 1e-5}
+    limit = {"workload": "memory", "value": 4.5, "unit": "GB", "limit": 3, "met": False}
+    results = {"rows": [row | {"ratio": 0.5, "target": 7, "met": False}], "limits": [limit]}
+    lines = "\n".join(report.markdown(results)).splitlines()
+    assert lines[2] == "| small | 20 µs | other | 10 µs | 0.50x |"
+    assert lines[-1] == "| memory | 4.5 GB |"
+
+
 def test_commit_without_git(monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("GPUAUC_COMMIT", "abc123")

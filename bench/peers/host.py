@@ -34,7 +34,8 @@ def _frame(problem, label_dtype=torch.bool):
     columns = {"label": problem.labels.to(label_dtype), "score": widened(problem.scores)}
     if problem.groups is not None:
         columns["group"] = problem.groups.int()
-    return pl.DataFrame({name: column.numpy() for name, column in columns.items()})
+    frame = pl.DataFrame({name: column.numpy() for name, column in columns.items()})
+    return frame if problem.group_names is None else frame.with_columns(group=problem.group_names)
 
 
 def _read_groups(frame):
