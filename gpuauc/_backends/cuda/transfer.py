@@ -100,7 +100,7 @@ def _upload(host: Array) -> Array:
     device, stream = cupy.empty(host.shape, host.dtype), cupy.cuda.get_current_stream()
     if host.nbytes <= tuning.GPU_UPLOAD_BYTES // 8:
         if host.size:
-            device.set(np.ascontiguousarray(host), stream)
+            device.set(np.asarray(host, order="C"), stream)
         return device
 
     source, target = host.reshape(-1), device.reshape(-1)
