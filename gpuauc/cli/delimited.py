@@ -41,8 +41,10 @@ class Csv(Table):
             self.rows = self.split(0, self.separator)
             self.names = [str(n + 1) for n in range(len(self.rows[0]))]
         self.advice = " If it was split wrongly, give --separator." + NO_HEADER * self.has_header
-        self.writes_na, positions = not options.keep_na, self.locate(wanted)[:CHECKED_CELLS]
-        cells = [row[p] for row in self.rows for p in positions if p < len(row)]
+        self.writes_na, positions = not options.keep_na, self.locate(wanted)
+        first = dict(enumerate(self.rows[0])) if self.rows else {}
+        self.numeric = {p for p in positions if NUMERAL.fullmatch(first.get(p, ""))}
+        cells = [row[p] for row in self.rows for p in positions[:CHECKED_CELLS] if p < len(row)]
         numerals = [cell.strip() for cell in cells if NUMERAL.fullmatch(cell)]
         self.decimal_comma = any(map(DECIMAL_COMMA.match, numerals)) and "." not in str(numerals)
         if self.n_titles:
@@ -120,20 +122,18 @@ class Csv(Table):
         for p in {*positions[:CHECKED_CELLS], *range(len(self.names))[:CHECKED_CELLS]}:
             twins = ["\0"] if could_be_data else [self.names[p], "\ufeff" + self.names[p]]
             is_data |= SQLExpression(f"c{p}").isnotin(*map(ConstantExpression, twins))
-        relation = relation.filter(self.no_swallowed_rows(positions)).filter(is_data)
+        relation = relation.filter(self.no_swallowed_rows()).filter(is_data)
         relation = relation.project(", ".join(f"c{p} AS w{i}" for i, p in enumerate(positions)))
         return (batch.columns for batch in relation.to_arrow_reader(rows))
 
-    def no_swallowed_rows(self, positions: Sequence[int]) -> str:
+    def no_swallowed_rows(self) -> str:
         """A filter that fails where two stray quotes have made one cell of the rows between them.
 
         Text may span lines too, but its lines do not have the table's width and numbers.
         """
-        numeric = {p for row in self.rows[:1] for p, c in enumerate(row) if NUMERAL.fullmatch(c)}
-        numeric &= set(positions)
         columns, sep = range(len(self.names)), rf"\x{{{ord(self.separator):x}}}"
-        line = sep.join(r" *[-+]?[.,]?\d" * (p in numeric) + rf"[^{sep}\n]*" for p in columns)
-        texts = "".join(f", c{p}" for p in columns if p not in numeric)
+        line = sep.join(r" *[-+]?[.,]?\d" * (p in self.numeric) + rf"[^{sep}\n]*" for p in columns)
+        texts = "".join(f", c{p}" for p in columns if p not in self.numeric)
         row = f"chr({ord(self.separator)})" + "".join(f", coalesce(c{p}, '')" for p in columns)
         return f"""CASE WHEN NOT contains(concat(''{texts}), chr(10)) THEN true
             WHEN len(regexp_extract_all(concat_ws({row}), '(?m)^{line}$')) < 2 THEN true

@@ -103,5 +103,7 @@ class Labels(Column):
         else:
             found = listing([other for other in dict.fromkeys(self.found) if other is not None], 5)
             problem = f"is not 0 or 1. Among {found}, name the --pos-label, or give --class-scores."
-        skip = f"If it is no class, skip its rows with --ignore-label={shlex.quote(cell[:80])}."
+        skip = (
+            f"If it is no class, skip its rows with --ignore-label={shlex.quote(str(label)[:80])}."
+        )
         return f"the label {label!r:.80} {problem} {skip}"

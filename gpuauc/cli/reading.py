@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -18,7 +19,7 @@ from gpuauc.cli.delimited import Csv
 from gpuauc.cli.errors import InputError, explained, quoted
 from gpuauc.cli.files import find_files
 from gpuauc.cli.labels import Label, Labels
-from gpuauc.cli.tables import Batches, Json, NumPy, Parquet, Table, loosely
+from gpuauc.cli.tables import Batches, Json, NumPy, Parquet, Table, database, loosely
 
 BATCH_ROWS, BATCH_CELLS = 2**18, 2**21
 OPTIONAL = {"weight": Weights, "group": Names, "cluster": Names, "slice": Names}
@@ -50,6 +51,8 @@ def read(options: Namespace, scratch: Path, progress: Callable[[str], None]) -> 
         dropped = reader.read_joined([label, *extras.values()], scores)
     else:
         dropped = reader.read([label] * (not options.positives) + [*extras.values()], scores)
+    database.cache_clear()  # DuckDB and Arrow keep memory that the ranking can use
+    pa.default_memory_pool().release_unused()
     n_ignored = int(np.count_nonzero(label.values == -cells.IGNORED))
     n_missing = int(np.count_nonzero(dropped)) - n_ignored
     if dropped.all():
@@ -76,8 +79,9 @@ class Reader:
         columns, models = [*others, *scores.values()], self.options.models.values()
         tables = self.open(self.options.files, [column.name for column in columns])
         for name in (names[0] for names in models if len(names) == 1):
-            widths = (table.read([name], 64, list_width) for table in tables)
-            scores[name].width = next((width for width in widths if width is not None), 0)
+            if tables[0].locate([name])[0] not in tables[0].numeric:
+                widths = (table.read([name], 64, list_width) for table in tables)
+                scores[name].width = next((width for width in widths if width is not None), 0)
         counts = {scores[names[0]].width or len(names) for names in models}
         self.label.expect(self.options, count_classes(self.options, counts))
         return self.fill(tables, columns)

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -36,6 +36,7 @@ class Table:
     file: File
     names: list[str]
     batches: Callable[[Sequence[int], int], Batches]  # from positions, and rows a batch
+    numeric: Collection[int] = ()  # positions that are known to start with a number
     decimal_comma = writes_na = False
     advice = ""  # for when a column is not found
 
