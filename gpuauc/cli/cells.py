@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,11 @@ def to_numpy(cells: pa.Array) -> NDArray[Any]:
 
 
 def to_text(cells: pa.Array) -> pa.Array:
-    try:
-        return cells if isinstance(cells, pa.StringArray) else cells.cast(pa.string())
-    except pa.ArrowException:  # lists, structs and bytes
-        return pa.array([None if c is None else str(c) for c in cells.to_pylist()], pa.string())
+    if not isinstance(cells, pa.ExtensionArray):  # a UUID would be cast as its bytes
+        with suppress(pa.ArrowException):  # lists, structs, and bytes that are not UTF-8
+            return cells if isinstance(cells, pa.StringArray) else cells.cast(pa.string())
+    items = (c.decode(errors="backslashreplace") if type(c) is bytes else c for c in cells.tolist())
+    return pa.array([None if item is None else str(item) for item in items], pa.string())
 
 
 def is_among(text: pa.Array, words: Sequence[str], ignore_case: bool = True) -> NDArray[np.bool]:

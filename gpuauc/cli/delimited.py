@@ -72,10 +72,11 @@ class Csv(Table):
                     merits[n, separator] = (named, fits, separator != " ")
         number, separator = max(merits, key=merits.__getitem__, default=(0, separators[0]))
         # Rows hold numbers too. Those name columns only in a table's first row, as 0, 1, 2, ...
-        *above, cells = [self.split(n, separator, limit=1)[0] for n in range(number + 1)]
-        is_first = not any(len(r) == len(cells) and r != cells and all(r[1:]) for r in above)
-        numerals = [cell.strip() for cell in cells if NUMERAL.fullmatch(cell)]
-        counts = numerals == [str(n) for n in range(len(numerals))]
+        filled = (n for n in range(number) if self.head[n].strip("\n " + separator))
+        *above, cells = [self.split(n, separator, limit=1)[0] for n in (*filled, number)]
+        is_first = not any(len(r) == len(cells) and all(r[1:]) for r in above)
+        found = [c.strip() for r in (*above, cells) for c in r if NUMERAL.fullmatch(c)]
+        counts = found == [str(n) for n in range(len(found))]
         numeric = [name.isdecimal() for name in wanted]
         if (any(numeric) and not is_first) or (all(numeric) and not counts):
             raise InputError(f"{self.file.name} has no line that is clearly a header.{NO_HEADER}")

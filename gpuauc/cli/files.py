@@ -104,7 +104,7 @@ def identify(file: File, encoding: str, scratch: Path) -> File:
     if text in EMPTY and len(start) < 4096:
         return replace(file, format="empty")
     suffix = Path(file.name.lower().removesuffix(".gz")).suffix
-    kind = SUFFIXES.get(suffix, "json" if text.startswith((b"{", b"[")) else "csv")
+    kind = SUFFIXES.get(suffix, "json" if re.match(rb"(\[\s*)?\{", text) else "csv")
     if kind == "json" and text.startswith(b"["):  # DuckDB accepts an array cut after a comma
         with file.open() as stream:
             end = b"".join(deque(iter(lambda: stream.read(2**20), b""), maxlen=2))

@@ -19,6 +19,7 @@ Label = int | float | str | None
 
 TRUTH = {"false": 0, "true": 1}
 ANSWERS = {"no": 0, "yes": 1}  # for two classes only: among many, NO may be Norway
+THIRD_LABEL = "Spell each class one way, or give --class-scores."
 ONE_A_ROW = "Give each a row, as with pandas' explode() or to_json(orient='records', lines=True)."
 
 
@@ -98,8 +99,8 @@ class Labels(Column):
             problem = "is not a class. Are --label and --score swapped?"
         elif self.classes:
             problem = "has no score. Give the label of each score, in order, with --classes."
-        elif self.could_be_binary(label):
-            problem = f"makes more than two labels, with {listing(self.pair)}. Spell each alike."
+        elif len(self.pair) == 2:
+            problem = f"makes more than two labels, with {listing(self.pair)}. {THIRD_LABEL}"
         else:
             found = listing([other for other in dict.fromkeys(self.found) if other is not None], 5)
             problem = f"is not 0 or 1. Among {found}, name the --pos-label, or give --class-scores."

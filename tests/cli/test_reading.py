@@ -8,6 +8,7 @@ import pickle
 import sys
 import zipfile
 from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pytest
@@ -279,6 +280,17 @@ def test_group_names_are_text(report):
     assert (found["n_groups"], found["mean_roc_auc"]) == (3, pytest.approx(2 / 3))
 
 
+def test_uuids_and_bytes_are_one_name_in_every_shard(report):
+    pa = pytest.importorskip("pyarrow")
+    low, high = UUID(int=1), UUID(int=2**127)
+    for name, uuids, raw in ("1", [low, low], [b"a", b"a"]), ("2", [low, high], [b"a", b"\xff"]):
+        uuids = pa.array([uuid.bytes for uuid in uuids], pa.uuid())
+        write_parquet(f"{name}.parquet", y=[0, 1], s=[1, 2], uuid=uuids, raw=raw)
+    for column in "uuid", "raw":
+        groups = report(f"*.parquet {COLUMNS} --group {column}")["models"]["s"]["groups"]
+        assert groups["n_groups"] == 2
+
+
 def test_a_second_attempt_at_a_file_counts_its_rows_once(report):
     write("1.csv", CSV)
     write("2.csv", CSV + "f,-100,0\n" + ROWS * 600_000 + ROWS.replace("\n", "\r\n"))
@@ -320,6 +332,8 @@ def test_a_class_column_given_twice(refusal):
     [
         "1,0.9\n0,0.1\n0,1\n1,0.2\n0,0.6\n1,0.5\n0,0.3\n",
         "1,0\n0,1\n",  # pandas would count 0, 1
+        "1,\n0,1\n0,0.2\n1,0.3\n",
+        "a,1,0.9\nb,0,1\nc,0,0.2\nd,1,0.3\n",
     ],
 )
 def test_a_row_of_numbers_is_never_found_as_the_header(refusal, rows):
@@ -335,8 +349,9 @@ def test_no_header(report, refusal, separator):
     assert summary(report("p.txt --no-header --label 1 --score 2"), "2") == (3, 4, 0.5)
 
 
-def test_a_header_of_numbers_under_a_title(report):
-    write("p.csv", "Run 7\n0,1\n0,0.1\n1,0.2\n0,0.3\n1,0.4\n")
+@pytest.mark.parametrize("title", ["Run 7\n", "\n", "Run 7,\n\n"])
+def test_a_header_of_numbers_under_a_title(report, title):
+    write("p.csv", title + "0,1\n0,0.1\n1,0.2\n0,0.3\n1,0.4\n")
     assert summary(report("p.csv --label 0 --score 1"), "1") == (2, 2, 3 / 4)
 
 
