@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpuauc.cli import cells
-from gpuauc.cli.errors import InputError, quoted
+from gpuauc.cli.errors import InputError
 from gpuauc.cli.tables import Table
 
 CSV_NULLS = ("NA", "N/A", "#N/A", "<NA>", "NULL", "\\N")  # in capitals only: "null" is a word
@@ -44,23 +44,21 @@ class Column:
         if self.decimals:
             exact = pa.chunked_array(d.cast(pa.decimal256(76, 38)) for d in self.decimals).unique()
             if len(np.unique(cells.numbers(exact.drop_null())[0])) < len(exact.drop_null()):
-                raise InputError(
-                    f"column {self.name!r} holds decimals that differ by less than float64 can "
-                    "show. Store their ranks, or scale them to 64-bit integers."
-                )
+                problem = f"column {self.name!r} holds decimals that differ by less than float64"
+                raise InputError(f"{problem} can show. Store their ranks, or 64-bit integers.")
 
     def describe(self, cell: str, state: int, table: Table) -> str:
         if state == cells.MISSING:
             return f"the value is missing or NaN. {SKIP}"
         if self.width:
-            return f"found {quoted(cell)} where a list of {self.width} numbers belongs"
+            return f"found {cell!r:.60} where a list of {self.width} numbers belongs"
         if table.decimal_comma and "." in cell:
-            return f"{quoted(cell)} has a point, where the file has decimal commas"
+            return f"{cell!r:.60} has a point, where the file has decimal commas"
         if not table.decimal_comma and re.fullmatch(cells.COMMA_NUMBER, cell):
-            return f"if {quoted(cell)} has a decimal comma, pass --decimal-comma"
+            return f"if {cell!r:.60} has a decimal comma, pass --decimal-comma"
         if re.fullmatch(cells.LONG_INTEGER, cell):
-            return f"float64 would round {quoted(cell)}. Store such integers in Parquet."
-        return f"{quoted(cell)} is not a {self.expected}"
+            return f"float64 would round {cell!r:.60}. Store such integers in Parquet."
+        return f"{cell!r:.60} is not a {self.expected}"
 
 
 class Weights(Column):
@@ -91,7 +89,7 @@ class Names(Column):
 
     def describe(self, cell: str, state: int, table: Table) -> str:
         if cell.strip() in CSV_NULLS:
-            return f"{quoted(cell)} marks a missing value. If it is a name, pass --keep-na. {SKIP}"
+            return f"{cell!r:.60} marks a missing value. If it is a name, pass --keep-na. {SKIP}"
         return super().describe(cell, state, table)
 
 
@@ -105,11 +103,8 @@ class Keys(Names):
 
 def common_dtype(arrays: Sequence[NDArray[Any]]) -> np.dtype[Any]:
     """The type that holds all these numbers, none of them rounded."""
-    if (dtype := np.result_type(*{array.dtype for array in arrays})).kind == "f":
-        integers = (array for array in arrays if array.dtype.kind in "iu")
-        if any(array.max() > 2**53 or array.min() < -(2**53) for array in integers):
-            raise InputError(
-                "integers past 2**53 would be rounded beside another file's or class's numbers. "
-                "Store them all in one type."
-            )
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    converted = (a for a in arrays if a.dtype.kind in "iu" and dtype.kind == "f")
+    if any(array.max() > 2**53 or array.min() < -(2**53) for array in converted):
+        raise InputError("integers past 2**53 would be rounded beside floats. Store one type.")
     return dtype

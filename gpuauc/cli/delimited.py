@@ -6,7 +6,6 @@ from argparse import Namespace
 from collections.abc import Callable, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 from duckdb import ConstantExpression, SQLExpression
 
@@ -27,7 +26,7 @@ class Csv(Table):
 
     def __init__(self, file: File, wanted: Sequence[str], options: Namespace, scratch: Path):
         self.file, self.scratch, self.has_header = file, scratch, not options.no_header
-        self.quote = self.escape = "" if options.no_quotes else '"'
+        self.quote = self.escape = None if options.no_quotes else '"'
         self.head, self.is_tidy = list(islice(file.lines(), HEAD_LINES)), False
         separators = options.separator or SEPARATORS
         if self.has_header:
@@ -56,9 +55,8 @@ class Csv(Table):
         if separator == " ":  # NumPy's "# " before a header is no cell
             lines = [single_spaced(line).removeprefix("# " * self.has_header) for line in lines]
         csv.field_size_limit(2**24)
-        quoting: Any = csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE
-        reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
-        return list(reader) or [[]]
+        rows = csv.reader(lines, delimiter=separator, quotechar=self.quote, skipinitialspace=True)
+        return list(rows) or [[]]
 
     def find_header(self, wanted: Sequence[str], separators: str) -> tuple[int, str]:
         """The first line that names the most wanted columns, and its separator."""
@@ -110,8 +108,8 @@ class Csv(Table):
             header=self.has_header,
             columns={f"c{position}": "VARCHAR" for position in range(len(self.names))},
             sep=self.separator,
-            quotechar=self.quote,
-            escapechar=self.escape,
+            quotechar=self.quote or "",
+            escapechar=self.escape or "",
             allow_quoted_nulls=len(self.names) > 1,  # alone, "" is a missing value, not a blank row
             compression=self.file.compression or "none",
             # A high limit makes batches large, which suits many columns and slows few.

@@ -35,10 +35,6 @@ def explained(name: str) -> Iterator[None]:
         raise ParseError(f"cannot read {name}: " + "\n  ".join(lines)) from None
 
 
-def quoted(text: str) -> str:
-    return repr(text) if len(text) <= 60 else f"{text[:60]!r}..."
-
-
 def listing(items: Sequence[object], limit: int = 30) -> str:
     """Quote the first few items for a message."""
     shown = ", ".join(f"{item!r:.80}" for item in items[:limit])

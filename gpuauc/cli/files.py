@@ -54,8 +54,7 @@ def find_files(arguments: Sequence[str], encoding: str, scratch: Path) -> list[F
     files: dict[Path, File] = {}
     for argument, name in ((a, name) for a in arguments for name in expand(a)):
         path = Path(name)
-        key = path if name == "-" else path.resolve()
-        if key in files:
+        if (key := path if name == "-" else path.resolve()) in files:
             raise InputError(f"{name} is given twice, which would count its rows twice")
         if name == "-" or not path.is_file():  # a pipe can be read only once
             pipe = sys.stdin.buffer if name == "-" else path.open("rb")

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from gpuauc.cli import cells
 from gpuauc.cli.columns import Column
-from gpuauc.cli.errors import InputError, listing, quoted
+from gpuauc.cli.errors import InputError, listing
 from gpuauc.cli.tables import Table
 
 Label = int | float | str | None
@@ -70,18 +70,15 @@ class Labels(Column):
         encoded = plain.dictionary_encode(null_encoding="encode")
         self.found = [self.parse(c, table.decimal_comma) for c in encoded.dictionary.to_pylist()]
         for label in self.found if not self.classes else ():
-            if label not in self.codes and len(self.pair) < 2 and self.could_be_binary(label):
+            named = label == self.positive or not isinstance(label, float)
+            is_class = label in (-1, 0, 1) if self.positive is None else named
+            if is_class and label not in self.codes and len(self.pair) < 2:
                 self.pair.append(label)
                 self.codes[label] = int(label == (1 if self.positive is None else self.positive))
         dtype = np.min_scalar_type(-max(len(self.classes), 2))
         codes = np.array([self.codes.get(label, -cells.BAD) for label in self.found], dtype)
         values = codes.take(cells.to_numpy(encoded.indices))
         return values, np.maximum(-values, cells.SOUND)
-
-    def could_be_binary(self, label: Label) -> bool:
-        if self.positive is None:
-            return label in (-1, 0, 1)
-        return label == self.positive or not isinstance(label, float)
 
     def join(self, parts: list[Any]) -> None:
         if len(self.pair) == 2 and not any(self.codes[label] for label in self.pair):
@@ -94,7 +91,7 @@ class Labels(Column):
         if label is None or re.fullmatch(cells.COMMA_NUMBER, str(label)):
             return super().describe(cell, state, table)
         if cell.startswith(("[", "{")):
-            return f"found {quoted(cell)} where one label belongs. {ONE_A_ROW}"
+            return f"found {cell!r:.60} where one label belongs. {ONE_A_ROW}"
         if isinstance(label, float):
             problem = "is not a class. Are --label and --score swapped?"
         elif self.classes:

@@ -16,7 +16,7 @@ from gpuauc.cli import cells
 from gpuauc.cli.arguments import count_classes
 from gpuauc.cli.columns import Column, Keys, Names, Weights, common_dtype
 from gpuauc.cli.delimited import Csv
-from gpuauc.cli.errors import InputError, explained, quoted
+from gpuauc.cli.errors import InputError, explained
 from gpuauc.cli.files import find_files
 from gpuauc.cli.labels import Label, Labels
 from gpuauc.cli.tables import Batches, Json, NumPy, Parquet, Table, database, loosely
@@ -158,12 +158,11 @@ def list_width(batches: Batches) -> int | None:
 
 def match(scored: Keys, labelled: Keys, label_file: str) -> NDArray[Any]:
     """For each key of the predictions, its row among the labels."""
-    sides = (scored, labelled, "the predictions"), (labelled, scored, label_file)
-    for keys, others, name in sides:
+    for keys, others, name in (scored, labelled, "the predictions"), (labelled, scored, label_file):
         if len(keys.names) < len(keys.values):
             key = keys.names[np.bincount(keys.values).argmax()].as_py()
-            raise InputError(f"the key {quoted(key)} is repeated in {name}")
+            raise InputError(f"the key {key!r:.60} is repeated in {name}")
         if absent := others.names.filter(pc.invert(pc.is_in(others.names, keys.names))):
             more = f", and so are {len(absent) - 1:,} more" * (len(absent) > 1)
-            raise InputError(f"the key {quoted(absent[0].as_py())} is missing from {name}{more}")
+            raise InputError(f"the key {absent[0].as_py()!r:.60} is missing from {name}{more}")
     return cells.to_numpy(pc.index_in(scored.names, labelled.names))
