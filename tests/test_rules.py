@@ -86,6 +86,7 @@ BINARY_CASES = {
     "two sorted classes": (WORDS, PAIRS[:, ::-1], {"pos_label": "fraud"}, 0.75),
     "two named columns": (WORDS, frame(PAIRS, ["ok", "fraud"]), {"pos_label": "fraud"}, 0.75),
     "two numbered columns": (Y, frame(PAIRS[:, ::-1], ["p1", "p0"]), {}, 0.75),
+    "pos and neg": (Y, frame(PAIRS[:, ::-1], ["Pos", "Neg"]), {}, 0.75),
     "two logits": (Y, LOGITS, {"softmax": True}, 0.75),
     "two logits and pos_label": (Y, LOGITS, {"softmax": True, "pos_label": 1}, 0.75),
     "two logits that saturate": (Y, np.c_[[0] * 4, np.multiply(S, 1e4)], {"softmax": True}, 0.75),

@@ -29,8 +29,10 @@ def negative_among(labels: Iterable[Any], pos_label: Any, task: Task, detail: st
             f"{detail}. Fix stray labels, or drop them with ignore_index= or mask=. For "
             "multi-class input, pass one score column per class."
         )
-    # A GPU reports only the labels that are not positive, so of two, one may be a stray.
-    stray = " If one is a stray, drop it with ignore_index= or mask=." if len(others) > 1 else ""
+    # A GPU reports only the labels that are not positive, so one beside 0 may be a stray.
+    stray = " If one is a stray, drop it with ignore_index= or mask=." * (
+        0 in others and len(others) > 1
+    )
     if (pos_label is None or task == "multilabel") and others not in ([], [0], [-1]):
         fix = "Name it with pos_label=, or use" if task == "binary" else "An indicator matrix has"
         raise ValueError(
@@ -57,7 +59,11 @@ def find_negatives(batch: Batch, earlier: Any = None, *, against_rest: bool = Fa
     try:
         return [negative_among([earlier, *found], pos_label, batch.task, detail)]
     except ValueError as error:
-        raise find_fault(batch, error) from None  # a fault such as swapped arguments explains more
+        hint = " Or rank one class against the rest, with pos_label=." * (
+            against_rest and len(found) > 2
+        )
+        # A fault such as swapped arguments would explain more.
+        raise find_fault(batch, ValueError(f"{error}{hint}")) from None
 
 
 def binary_roles(batch: Batch, negatives: list[Any]) -> Array:

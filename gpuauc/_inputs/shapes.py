@@ -57,7 +57,8 @@ def check_options(options: LabelOptions, task: Task, *, has_columns: bool) -> No
     if options.softmax and (task == "multilabel" or not has_columns):
         raise ValueError(
             "softmax=True is for a column of logits for each class, but this input has one score "
-            "for each label. Leave it out: logits rank as their sigmoids do."
+            "for each label. If y_true is one-hot, pass its argmax as the labels. Otherwise leave "
+            "softmax out: logits rank as their sigmoids do."
         )
     if task != "binary" and options.positive != 1:
         raise ValueError(f"pos_label is for binary input, but this is {task}. Leave it out.")

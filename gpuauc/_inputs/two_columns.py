@@ -19,6 +19,7 @@ from gpuauc._inputs.frames import check_order, named_columns
 from gpuauc._inputs.labels import find_negatives, negative_among
 from gpuauc._ranking.scales import from_log_odds
 
+_NAMES_FOR_ONE = "pos", "positive", "yes"
 _SAMPLE_CELLS = 1 << 16
 _MOST_CLASSES = 1 << 18  # a longer axis is no class axis
 
@@ -44,8 +45,9 @@ def to_one_score(batch: Batch, earlier_negative: Any) -> None:
 def _positive_column(batch: Batch, earlier_negative: Any) -> int:
     """By the columns' names, by ``labels``, or else in the sorted order of the two classes."""
     options, positive = batch.options, batch.options.positive
-    if order := named_columns(batch.score_columns, [positive]):
-        return order[0]
+    for name in (positive, *_NAMES_FOR_ONE * (positive == 1)) if batch.score_columns else ():
+        if order := named_columns(batch.score_columns, [name]):
+            return order[0]
     if options.labels:
         check_column_count(batch)
         classes = [*options.labels]

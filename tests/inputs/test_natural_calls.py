@@ -209,6 +209,11 @@ def test_one_hot_labels_are_not_pooled_with_probabilities(pool, device):
     assert pool(one_hot.argmax(1), probabilities) == pool(labels, chance)
 
 
+def test_the_advice_on_one_hot_labels_beside_logits():
+    with refuses("one-hot", "argmax"):
+        roc_auc_score(np.eye(3), 5 * np.eye(3), softmax=True)
+
+
 def test_one_hot_maps_with_padding_are_not_pooled(device):
     labels, logits = multiclass(600, 3)
     maps = [
