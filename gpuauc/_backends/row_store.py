@@ -37,7 +37,10 @@ Shortcut: TypeAlias = Callable[[Any, Any], bool]
 
 
 class RowStore(Protocol):
-    """Keeps each class's scores, or counts them in a histogram. Only ``sides`` waits for a GPU."""
+    """Keeps each class's scores, or counts them in a histogram. Only ``sides`` waits for a GPU.
+
+    Whatever is raised, Ctrl-C too, a batch is wholly in and counted in ``rows``, or wholly out.
+    """
 
     rows: int  # given so far, dropped ones included
 

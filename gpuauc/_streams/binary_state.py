@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -32,6 +33,8 @@ from gpuauc._streams.widening import (
 
 _PROBE_STRIDE = 37
 
+WeightedRows: TypeAlias = tuple[Array, Array, Array]  # scores, roles and weights
+
 
 @dataclass(frozen=True, slots=True)
 class BinaryState:
@@ -42,7 +45,7 @@ class BinaryState:
     n_given: int = 0  # dropped rows included
     plain: Array | None = None  # the scores of unweighted rows, the negatives first
     n_plain_neg: int = 0
-    weighted: tuple[Array, Array, Array] | None = None  # scores, roles and weights
+    weighted: WeightedRows | None = None
     counts: ScoreCounts | None = None  # scores that repeat, or that ``max_bytes`` has merged
 
     @classmethod
@@ -214,9 +217,7 @@ def joined(states: Sequence[BinaryState]) -> BinaryState:
     return replace(result, counts=parts[0]) if parts else result
 
 
-def joined_rows(
-    backend: Backend, pieces: Sequence[tuple[Array, Array, Array]]
-) -> tuple[Array, Array, Array]:
+def joined_rows(backend: Backend, pieces: Sequence[WeightedRows]) -> WeightedRows:
     if len(pieces) == 1:
         return pieces[0]
     scores, roles, weights = map(list, zip(*pieces, strict=True))

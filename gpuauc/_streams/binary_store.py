@@ -1,17 +1,20 @@
 """Where binary rows go as they arrive. Use a store inside ``with store.backend:``.
 
-A user may repeat an update that raised ``MemoryError``. So once its rows are stored, nothing may
-raise that: compacting that fails is left to the next call.
+A store takes rows in one step, as `atomic` describes, so Ctrl-C leaves them wholly in or wholly
+out. A user may repeat an update that raised ``MemoryError``. So once its rows are stored, nothing
+may raise that: compacting that fails is left to the next call.
 """
 
 from __future__ import annotations
 
 import sys
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuauc._backends import tuning
+from gpuauc._backends.atomic import Pieces
 from gpuauc._backends.keys import FORMAT_OF_DTYPE, Array, ScoreFormat
 from gpuauc._backends.layout import KEYS_OF_16_BITS
 from gpuauc._backends.protocol import Backend
@@ -21,7 +24,7 @@ from gpuauc._backends.types import (
     POSITIVE,
     Rows,
 )
-from gpuauc._streams.binary_state import BinaryState, joined, joined_rows
+from gpuauc._streams.binary_state import BinaryState, WeightedRows, joined, joined_rows
 from gpuauc._streams.score_counts import (
     ScoreCounts,
     tally_of_histogram,
@@ -44,10 +47,13 @@ class ScoreStore:
     def __init__(self, backend: Backend, format: ScoreFormat, max_bytes: int | None) -> None:
         self.backend, self.format, self._max_bytes = backend, format, max_bytes
         self._rows: RowStore | None = None
-        self._weighted: list[tuple[Array, Array, Array]] = []
-        self._states = [BinaryState(backend, format)]
-        self._other_bytes = 0
+        self._weighted: Pieces[WeightedRows] = Pieces()
+        self._states: Pieces[BinaryState] = Pieces()
         self._review_bytes = tuning.STREAM_REVIEW_BYTES
+
+    @property
+    def n_given(self) -> int:
+        return self._states.n_rows + self._weighted.n_rows + (self._rows.rows if self._rows else 0)
 
     @property
     def nbytes(self) -> int:
@@ -55,47 +61,58 @@ class ScoreStore:
 
     @property
     def is_exact(self) -> bool:
-        return all(state.is_exact for state in self._states)
+        return all(state.is_exact for state in self._states.items)
 
     def row_store(self) -> RowStore | None:
         """Where unweighted rows may go until the next call of another method."""
-        if self._rows is None and not self._weighted:
+        if self._rows is None and not self._weighted.items:
             self._rows = self._new_row_store()
-        return None if self._weighted else self._rows
+        return None if self._weighted.items else self._rows
 
     def add(self, rows: Rows) -> None:
+        arrays = [rows.scores] if rows.weights is None else [rows.scores, rows.roles, rows.weights]
+        nbytes = sum(array.nbytes for array in arrays)
+        if self._max_bytes and self.nbytes + nbytes > self._max_bytes:
+            self.absorb(BinaryState.of_rows(rows))
+            return
         if rows.weights is None:
             self._rows = self._rows or self._new_row_store()
             self._rows.add(rows.scores, rows.roles)
         else:
-            self._weighted.append((rows.scores.copy(), rows.roles.copy(), rows.weights.copy()))
-            self._other_bytes += sum(array.nbytes for array in self._weighted[-1])
+            self._weighted.append(tuple(array.copy() for array in arrays), len(rows.scores), nbytes)
         given = self._rows.rows * self.format.storage.itemsize if self._rows else 0
         if max(self.nbytes, self._other_bytes + given) > self._update_bytes():
             with suppress(MemoryError):
                 self.contents(review=True)
 
     def absorb(self, state: BinaryState) -> None:
-        self._states.append(state)
-        self._other_bytes += state.nbytes
-        if self._max_bytes or self.nbytes > self._review_bytes:
+        if self._max_bytes:  # compact first, so that no interruption leaves the store too large
+            self._hold_compacted(self._joined(state))
+            return
+        self._states.append(state, state.n_given, state.nbytes)
+        if self.nbytes > self._review_bytes:
             with suppress(MemoryError):
                 self.contents(review=True)
 
     def contents(self, *, review: bool = False) -> BinaryState:
-        self._hold(state := self._joined())  # which frees the pieces before any sort
-        if review or state.nbytes > self._review_bytes or not state.is_exact:
-            self._hold(state := state.compacted(self._max_bytes))
-            floor = tuning.STREAM_REVIEW_BYTES
-            self._review_bytes = max(4 * state.nbytes, floor, min(16 * floor, state.n_given))
-        return state
+        state = self._joined()
+        if self._max_bytes and state.nbytes > self._max_bytes:  # joining has widened some weights
+            return self._hold_compacted(state)
+        self._hold(state)  # which frees the pieces before any sort
+        is_due = review or state.nbytes > self._review_bytes or not state.is_exact
+        return self._hold_compacted(state) if is_due else state
 
-    def _joined(self) -> BinaryState:
-        backend, format, states = self.backend, self.format, [*self._states]
+    @property
+    def _other_bytes(self) -> int:
+        return self._states.nbytes + self._weighted.nbytes
+
+    def _joined(self, *others: BinaryState) -> BinaryState:
+        backend, format = self.backend, self.format
+        states = [BinaryState(backend, format), *self._states.items, *others]
         if row_store := self._rows:
             states.append(BinaryState.of_sides(backend, format, row_store.rows, row_store.sides()))
-        if self._weighted:
-            scores, roles, _ = weighted = joined_rows(backend, self._weighted)
+        if self._weighted.items:
+            scores, roles, _ = weighted = joined_rows(backend, self._weighted.items)
             states.append(
                 BinaryState(backend, format, len(scores), weighted=weighted)
                 if roles.max() <= POSITIVE
@@ -104,8 +121,16 @@ class ScoreStore:
         return joined(states)
 
     def _hold(self, state: BinaryState) -> None:
-        self._states, self._weighted, self._rows = [state], [], None
-        self._other_bytes = state.nbytes
+        """Keep ``state`` in place of all else."""
+        states: Pieces[BinaryState] = Pieces()
+        states.append(state, state.n_given, state.nbytes)
+        self._states, self._weighted, self._rows = states, Pieces(), None
+
+    def _hold_compacted(self, state: BinaryState) -> BinaryState:
+        self._hold(state := state.compacted(self._max_bytes))
+        floor = tuning.STREAM_REVIEW_BYTES
+        self._review_bytes = max(4 * state.nbytes, floor, min(16 * floor, state.n_given))
+        return state
 
     def _new_row_store(self) -> RowStore:
         room = max(0, self._update_bytes() - self._other_bytes)
@@ -124,74 +149,67 @@ class HistogramStore:
 
     def __init__(self, backend: Backend, format: ScoreFormat) -> None:
         self.backend, self.format = backend, format
-        self._table = backend.xp.zeros((2, KEYS_OF_16_BITS), np.int64)
-        self._rows = backend.row_store(format, sys.maxsize, self._table)
-        self._class_rows: Array | None = None  # beside a table of weights
-        self._waiting: list[tuple[Array, Array, Array]] = []
-        self._waiting_bytes = self._n_given = 0
+        self._waiting: Pieces[WeightedRows] = Pieces()  # with keys for scores
+        self._histogram = self._counting(backend.xp.zeros((2, KEYS_OF_16_BITS), np.int64), 0)
+
+    @property
+    def n_given(self) -> int:
+        return self._histogram.n_given + self._waiting.n_rows
 
     @property
     def nbytes(self) -> int:
-        return int(self._table.nbytes) + self._waiting_bytes
+        return int(self._histogram.table.nbytes) + self._waiting.nbytes
 
     def row_store(self) -> RowStore | None:
-        return self._rows if self._class_rows is None else None
+        return self._histogram.row_store
 
     def add(self, rows: Rows) -> None:
-        if rows.weights is None and self._class_rows is None:
-            self._rows.add(rows.scores, rows.roles)
+        if rows.weights is None and (row_store := self.row_store()):
+            row_store.add(rows.scores, rows.roles)
+            return
+        backend, size = self.backend, len(rows.scores)
+        weights = backend.xp.ones(size, np.float32) if rows.weights is None else rows.weights.copy()
+        piece = backend.keys(rows.scores, self.format), rows.roles.copy(), weights
+        nbytes = sum(array.nbytes for array in piece)
+        if self.row_store() or self.nbytes + nbytes > HISTOGRAM_BYTES:
+            self._weigh([*self._waiting.items, piece])
         else:
-            self._add_weighted(rows.scores, rows.roles, rows.weights)
-            self._n_given += len(rows.scores)
+            self._waiting.append(piece, size, nbytes)
 
     def absorb(self, state: BinaryState) -> None:
-        counts = state.counted()
-        if counts.is_weighted:
-            self._start_weighing()
-        table = counts.histogram(self.backend, self._table.dtype)
-        self._add_table(table, self.backend.asarray(np.array([counts.n_neg, counts.n_pos])))
-        self._n_given += state.n_given
+        counts, ours = state.counted(), self._histogram
+        if ours.row_store and not counts.is_weighted:
+            table = ours.table + counts.histogram(self.backend, np.int64)
+            self._histogram = self._counting(table, ours.n_given + state.n_given)
+        else:
+            class_rows = self.backend.asarray(np.array([counts.n_neg, counts.n_pos]))
+            table = counts.histogram(self.backend, np.float64)
+            self._histogram = ours.plus_weights(table, class_rows, state.n_given)
 
     def contents(self) -> BinaryState:
         backend, format = self.backend, self.format
-        self._weigh_waiting_rows()
-        if self._class_rows is None:
-            tally = backend.histogram_tally(self._table, format)
-            class_rows = self._table.sum(axis=1)
+        if self._waiting.items:
+            self._weigh(self._waiting.items)
+        table = self._histogram.table
+        if self.row_store():
+            tally = backend.histogram_tally(table, format)
         else:
-            tally, class_rows = tally_of_histogram(backend, format, self._table), self._class_rows
-        counts = ScoreCounts.of(tally, *class_rows.tolist()) if len(tally.tp) else None
-        return BinaryState(backend, format, self._n_given + self._rows.rows, counts=counts)
+            tally = tally_of_histogram(backend, format, table)
+        class_rows = self._histogram.rows_of_each_class().tolist()
+        counts = ScoreCounts.of(tally, *class_rows) if len(tally.tp) else None
+        return BinaryState(backend, format, self.n_given, counts=counts)
 
-    def _add_table(self, table: Array, class_rows: Array) -> None:
-        """In place, so that neither sum can fail for memory without the other."""
-        with np.errstate(over="ignore"):  # ranking the table checks its totals
-            self._table += table
-        if self._class_rows is not None:
-            self._class_rows += class_rows
+    def _counting(self, table: Array, n_given: int) -> _Histogram:
+        row_store = self.backend.row_store(self.format, sys.maxsize, table)
+        return _Histogram(table, n_given, row_store=row_store)
 
-    def _start_weighing(self) -> None:
-        if self._class_rows is None:
-            idle = self.backend.row_store(self.format, 0, None)
-            self._class_rows, self._table = self._table.sum(axis=1), self._table.astype(np.float64)
-            self._n_given += self._rows.rows
-            self._rows = idle
+    def _weigh(self, pieces: list[WeightedRows]) -> None:
+        """Add the waiting rows, which are among ``pieces``, to the table. A GPU is not waited for.
 
-    def _add_weighted(self, scores: Array, roles: Array, weights: Array | None) -> None:
-        self._start_weighing()
-        weights = self.backend.xp.ones(len(scores), np.float32) if weights is None else weights
-        self._waiting.append((self.backend.keys(scores, self.format), roles.copy(), weights.copy()))
-        self._waiting_bytes += sum(array.nbytes for array in self._waiting[-1])
-        if self.nbytes > HISTOGRAM_BYTES:
-            with suppress(MemoryError):
-                self._weigh_waiting_rows()
-
-    def _weigh_waiting_rows(self) -> None:
-        """By sorting, since atomic float sums vary from run to run. A GPU is not waited for."""
-        if not self._waiting:
-            return
+        They are sorted, since atomic float sums vary from run to run.
+        """
         backend, xp = self.backend, self.backend.xp
-        keys, roles, weights = joined_rows(backend, self._waiting)
+        keys, roles, weights = joined_rows(backend, pieces)
         order = xp.argsort(keys, kind="stable")
         roles, weights = roles[order], backend.widen(weights[order], FORMAT_OF_DTYPE[weights.dtype])
         bins = xp.arange(KEYS_OF_16_BITS + 1, dtype=np.int32)
@@ -199,5 +217,28 @@ class HistogramStore:
         sides = [roles == role for role in (NEGATIVE, POSITIVE)]
         with np.errstate(over="ignore"):
             sums = [backend.segment_sums(xp.where(side, weights, 0.0), starts) for side in sides]
-        self._add_table(xp.stack(sums), xp.stack([side.sum() for side in sides]))
-        self._waiting, self._waiting_bytes = [], 0
+        class_rows = xp.stack([side.sum() for side in sides])
+        histogram = self._histogram.plus_weights(xp.stack(sums), class_rows, len(keys))
+        self._histogram, self._waiting = histogram, Pieces()
+
+
+class _Histogram(NamedTuple):
+    """A table of counts, to which a row store adds in place, or a table of weights."""
+
+    table: Array
+    n_earlier: int  # the rows given, other than through the row store
+    row_store: RowStore | None = None  # beside counts
+    class_rows: Array | None = None  # beside weights
+
+    @property
+    def n_given(self) -> int:
+        return self.n_earlier + (self.row_store.rows if self.row_store else 0)
+
+    def rows_of_each_class(self) -> Array:
+        return self.table.sum(axis=1) if self.class_rows is None else self.class_rows
+
+    def plus_weights(self, table: Array, class_rows: Array, n_given: int) -> _Histogram:
+        with np.errstate(over="ignore"):  # ranking the table checks its totals
+            table = table + self.table
+        class_rows = class_rows + self.rows_of_each_class()
+        return _Histogram(table, self.n_given + n_given, class_rows=class_rows)

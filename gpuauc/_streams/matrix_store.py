@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import suppress
+import functools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from gpuauc._backends.atomic import Pieces
 from gpuauc._backends.keys import ScoreFormat
 from gpuauc._backends.protocol import Backend
 from gpuauc._ranking.columns import Matrix
-from gpuauc._streams.binary_state import BinaryState, joined
-from gpuauc._streams.matrix_state import MatrixState, mapped, nbytes_of
+from gpuauc._streams.binary_state import joined
+from gpuauc._streams.matrix_state import MatrixState, mapped
 from gpuauc._streams.widening import (
     joined_weights,
 )
@@ -21,80 +22,85 @@ _LOOSE_PIECES = 256  # then they are joined, because each array carries 100 byte
 
 
 class MatrixStore:
-    """Use it inside ``with store.backend:``. Columns and waiting rows share ``max_bytes``."""
+    """Use it inside ``with store.backend:``. Columns and waiting rows share ``max_bytes``.
+
+    Taking rows is the last step of each call, so one that raises has taken all or none.
+    """
 
     def __init__(
         self, backend: Backend, format: ScoreFormat, max_bytes: int | None, *, softmax: bool
     ) -> None:
-        self.backend, self.format = backend, format
-        self._max_bytes, self._softmax = max_bytes, softmax
-        self._pieces: list[Matrix] = []
-        self._columns: tuple[BinaryState, ...] = ()
-        self.nbytes = self._n_given = self._joined = 0
+        self.backend, self.format, self._max_bytes = backend, format, max_bytes
+        self._state_of = functools.partial(MatrixState, backend, format, softmax)
+        self._states: Pieces[MatrixState] = Pieces()  # only the first may have columns
+        self._n_joined = 0
+
+    @property
+    def n_given(self) -> int:
+        return self._states.n_rows
+
+    @property
+    def nbytes(self) -> int:
+        return self._states.nbytes
 
     @property
     def is_exact(self) -> bool:
-        return all(column.is_exact for column in self._columns)
+        return all(state.is_exact for state in self._states.items[:1])
 
     def add(self, matrix: Matrix) -> None:
-        piece = matrix if self.backend.is_asynchronous else _without_dropped_rows(matrix)
-        self._hold(mapped(matrix, lambda array: array.copy()) if piece is matrix else piece)
-        self._n_given += len(matrix.scores)
-        self._keep_in_bounds()
+        rows = matrix if self.backend.is_asynchronous else _without_dropped_rows(matrix)
+        rows = mapped(matrix, lambda array: array.copy()) if rows is matrix else rows
+        self.absorb(self._state_of(len(matrix.scores), rows))
 
     def absorb(self, state: MatrixState) -> None:
-        if state.columns:
-            self._add_columns(iter(state.columns), len(state.columns))
-        if state.rows:
-            self._hold(state.rows)
-        self._n_given += state.n_given
-        self._keep_in_bounds()
+        if len(self._states.items) - self._n_joined == _LOOSE_PIECES:
+            self._join_loose_pieces()
+        if state.columns or not self._fits(self.nbytes + state.nbytes):
+            self._hold([self._joined([*self._states.items, state])])
+        else:
+            self._states.append(state, state.n_given, state.nbytes)
 
     def contents(self) -> MatrixState:
-        state = self._joined_pieces()
-        if self._columns and state.rows:
-            self._split_into_columns(state)
-            state = replace(state, rows=None)
-        return replace(state, columns=self._columns)
+        if not len(self._states.items) == self._n_joined == 1:
+            self._hold([self._joined(self._states.items)])
+        return self._states.items[0]
 
-    def _hold(self, piece: Matrix) -> None:
-        self._pieces.append(piece)
-        self.nbytes += nbytes_of(piece)
-        if len(self._pieces) - self._joined == _LOOSE_PIECES and not self.backend.is_asynchronous:
-            self._replace_pieces(
-                [*self._pieces[: self._joined], joined_matrices(self._pieces[self._joined :])]
-            )
+    def _fits(self, nbytes: int) -> bool:
+        return self._max_bytes is None or nbytes <= self._max_bytes
 
-    def _replace_pieces(self, pieces: list[Matrix]) -> None:
-        self._pieces, self._joined = pieces, len(pieces)
-        self.nbytes = sum(map(nbytes_of, pieces)) + sum(column.nbytes for column in self._columns)
+    def _hold(self, states: Sequence[MatrixState]) -> None:
+        """Keep ``states`` in place of all else."""
+        pieces: Pieces[MatrixState] = Pieces()
+        for state in states:
+            pieces.append(state, state.n_given, state.nbytes)
+        self._states, self._n_joined = pieces, len(states)
 
-    def _joined_pieces(self) -> MatrixState:
-        rows = _without_dropped_rows(joined_matrices(self._pieces)) if self._pieces else None
-        rows = rows if rows and len(rows.scores) else None
-        self._replace_pieces([rows] if rows else [])
-        return MatrixState(self.backend, self.format, self._softmax, self._n_given, rows)
+    def _join_loose_pieces(self) -> None:
+        """Not on a GPU, where finding the dropped rows would wait."""
+        if not self.backend.is_asynchronous:
+            states, cut = self._states.items, self._n_joined
+            states = [*states[:cut], self._rows_of(states[cut:])]
+            fits = self._fits(sum(state.nbytes for state in states))  # weights may have widened
+            self._hold(states if fits else [self._joined(states)])
 
-    def _keep_in_bounds(self) -> None:
-        if self._max_bytes is not None and self.nbytes > self._max_bytes:
-            with suppress(MemoryError):  # the rows are stored, and the next call tries again
-                state = self._joined_pieces()
-                if self._columns or self.nbytes > self._max_bytes:
-                    self._split_into_columns(state)
+    def _rows_of(self, states: Sequence[MatrixState]) -> MatrixState:
+        """Their whole rows, and all that they were given, as one state."""
+        pieces = [state.rows for state in states if state.rows]
+        rows = _without_dropped_rows(joined_matrices(pieces)) if pieces else None
+        n_given = sum(state.n_given for state in states)
+        return self._state_of(n_given, rows if rows and len(rows.scores) else None)
 
-    def _split_into_columns(self, state: MatrixState) -> None:
-        if state.rows:
-            n_columns = state.rows.scores.shape[1]
-            self._add_columns(state.column_states(range(n_columns)), n_columns)
-            self._replace_pieces([])
-
-    def _add_columns(self, columns: Iterator[BinaryState], n_columns: int) -> None:
+    def _joined(self, states: Sequence[MatrixState]) -> MatrixState:
+        """As one state of whole rows if they fit, and otherwise of columns."""
+        whole = self._rows_of(states)
+        split = [state.columns for state in states if state.columns]
+        if not split and self._fits(whole.nbytes):
+            return whole
+        n_columns = whole.rows.scores.shape[1] if whole.rows else len(split[0])
         share = self._max_bytes and self._max_bytes // (2 * n_columns)
-        self._columns = tuple(
-            joined([*self._columns[index : index + 1], column]).compacted(share)
-            for index, column in enumerate(columns)
-        )
-        self._replace_pieces(self._pieces)
+        parts = zip(*split, whole.column_states(range(n_columns)), strict=True)
+        columns = tuple(joined(column).compacted(share) for column in parts)
+        return replace(whole, rows=None, columns=columns)
 
 
 def _without_dropped_rows(matrix: Matrix) -> Matrix:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from gpuauc._backends import tuning
+from gpuauc._backends.atomic import Pieces
 from gpuauc._backends.keys import Array
 from gpuauc._inputs.batch import Batch
 
@@ -21,9 +22,12 @@ class PendingBatches:
     """Copies of aligned batches with the dtypes of ``example``, which is not one of them."""
 
     def __init__(self, example: Batch) -> None:
-        self.nbytes = 0
         self._kind = _kind(example)
-        self._batches: list[Batch] = []
+        self._batches: Pieces[Batch] = Pieces()
+
+    @property
+    def nbytes(self) -> int:
+        return self._batches.nbytes
 
     def suits(self, batch: Batch) -> bool:
         is_small = 8 * _nbytes(batch) <= tuning.GPU_BACKLOG_BYTES
@@ -31,26 +35,25 @@ class PendingBatches:
 
     @property
     def is_full(self) -> bool:
-        return self.nbytes >= tuning.GPU_BACKLOG_BYTES or len(self._batches) == _MOST_BATCHES
+        return self.nbytes >= tuning.GPU_BACKLOG_BYTES or len(self._batches.items) == _MOST_BATCHES
 
     def hold(self, batch: Batch) -> None:
         for name, array in _arrays(batch).items():
             setattr(batch, name, array.copy())
         batch.mask, batch.visible = None, []
-        self._batches.append(batch)
-        self.nbytes += _nbytes(batch)
+        self._batches.append(batch, len(batch.scores), _nbytes(batch))
 
     def joined(self) -> Batch | None:
-        if not self._batches:
+        if not (batches := self._batches.items):
             return None
-        whole = replace(first := self._batches[0])
+        whole = replace(first := batches[0])
         for name in _arrays(first):
-            pieces = [getattr(batch, name) for batch in self._batches]
+            pieces = [getattr(batch, name) for batch in batches]
             setattr(whole, name, first.backend.xp.concatenate(pieces))
         return whole
 
     def clear(self) -> None:
-        self._batches, self.nbytes = [], 0
+        self._batches = Pieces()
 
 
 def _arrays(batch: Batch) -> dict[str, Array]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 from typing import Any
 
 import numpy as np
 
+from gpuauc._backends.atomic import uninterrupted
 from gpuauc._backends.cpu.rowwise import keys
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.layout import KEYS_OF_16_BITS
@@ -16,6 +18,7 @@ from gpuauc._backends.row_store import LabelCodes, RowStore, Shortcut
 from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows
 
 _LOOSE_PIECES = 256  # so many arrays are joined into one, as each has 100 bytes of overhead
+_FEW_ROWS = KEYS_OF_16_BITS // 2  # up to here, a histogram of their own costs more than they do
 
 
 class CpuRowStore:
@@ -28,17 +31,23 @@ class CpuRowStore:
         self._backend, self._format, self._limit = backend, format, limit
         self._histogram = histogram
         self._key_of_bits = _key_table(format) if format.bits == 16 else None
-        self._negatives: list[Array] = []
-        self._positives: list[Array] = []
+        self._bins = () if histogram is None else tuple(histogram)  # of each class
+        self._pieces: list[tuple[Array, Array]] = []  # negatives and positives
         self._joined = 0
 
     def add(self, scores: Array, roles: Array) -> None:
+        size = len(scores)
         if self._histogram is None:
-            self._keep(scores.compress(roles == NEGATIVE), scores.compress(roles == POSITIVE))
+            self._keep(scores.compress(roles == NEGATIVE), scores.compress(roles == POSITIVE), size)
+        elif size <= _FEW_ROWS:
+            found = keys(scores, self._format).astype(np.intp)
+            self._count(found.compress(roles == NEGATIVE), found.compress(roles == POSITIVE), size)
         else:
-            rows = Rows(self._backend, self._format, scores, roles)
-            self._backend.add_to_histogram(rows, self._histogram)
-        self.rows += len(scores)
+            counts = np.zeros_like(self._histogram)
+            self._backend.add_to_histogram(Rows(self._backend, self._format, scores, roles), counts)
+            uninterrupted(
+                (operator.iadd, self._histogram, counts), (setattr, self, "rows", self.rows + size)
+            )
 
     def take(
         self, labels: Array, scores: Array, codes: LabelCodes, keep: Array | None = None
@@ -52,7 +61,7 @@ class CpuRowStore:
             labels, scores = labels.reshape(-1), scores.reshape(-1)
         values = scores
         if self._key_of_bits is not None:
-            if self._histogram is None or size > KEYS_OF_16_BITS // 2:  # ``add`` is faster
+            if self._histogram is None or size > _FEW_ROWS:  # ``add`` is faster
                 return False
             values = self._key_of_bits.take(scores.view(np.uint16))
 
@@ -68,13 +77,11 @@ class CpuRowStore:
         if self._histogram is None:
             if (top := scores[scores.argmax()]) != top:  # ``argmax`` finds NaN, faster than ``max``
                 return False
-            self._keep(negatives, positives)
+            self._keep(negatives, positives, size)
         else:
             if self._format.infinity and not values[values.argmin()]:
                 return False
-            np.add.at(self._histogram[NEGATIVE], negatives, 1)
-            np.add.at(self._histogram[POSITIVE], positives, 1)
-        self.rows += size
+            self._count(negatives, positives, size)
         return True
 
     def shortcut(
@@ -88,16 +95,22 @@ class CpuRowStore:
         return None
 
     def sides(self) -> tuple[list[Array], list[Array]]:
-        return self._negatives, self._positives
+        return [neg for neg, _ in self._pieces], [pos for _, pos in self._pieces]
 
-    def _keep(self, negatives: Array, positives: Array) -> None:
-        self._negatives.append(negatives)
-        self._positives.append(positives)
-        self.nbytes += negatives.nbytes + positives.nbytes
-        if len(self._negatives) - self._joined == _LOOSE_PIECES:
-            for pieces in self._negatives, self._positives:
-                pieces[self._joined :] = [np.concatenate(pieces[self._joined :])]
-            self._joined += 1
+    def _keep(self, negatives: Array, positives: Array, size: int) -> None:
+        pieces, joined = self._pieces, self._joined
+        if len(pieces) - joined == _LOOSE_PIECES:
+            neg, pos = map(np.concatenate, zip(*pieces[joined:], strict=True))
+            pieces[joined:], self._joined = [(neg, pos)], joined + 1
+        end, nbytes = len(pieces), self.nbytes + negatives.nbytes + positives.nbytes
+        pieces[end:], self.rows, self.nbytes = [(negatives, positives)], self.rows + size, nbytes
+
+    def _count(self, negative_keys: Array, positive_keys: Array, size: int) -> None:
+        uninterrupted(
+            (np.add.at, self._bins[NEGATIVE], negative_keys, 1),
+            (np.add.at, self._bins[POSITIVE], positive_keys, 1),
+            (setattr, self, "rows", self.rows + size),
+        )
 
 
 def _for_numpy(label_dtype: Any, score_dtype: Any, store: RowStore, codes: LabelCodes) -> Shortcut:

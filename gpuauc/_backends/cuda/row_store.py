@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ import cupy
 import numpy as np
 
 from gpuauc._backends import tuning
+from gpuauc._backends.atomic import uninterrupted
 from gpuauc._backends.cuda.launch import THREADS, c_type, contiguous, kernel
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.row_store import LabelCodes, Shortcut
@@ -88,6 +90,7 @@ class CudaRowStore:
         number, per_block = self._backend.number, self._rows_per_block
         current_device, current_stream = cupy.cuda.runtime.getDevice, cupy.cuda.get_current_stream
         stream = current_stream()
+        enqueue = functools.partial(function, stream=stream)
 
         def launch(
             labels: int, scores: int, size: int, handle: int | None = None, keep: int = 0
@@ -96,20 +99,22 @@ class CudaRowStore:
                 return False
             if (current_stream().ptr if handle is None else handle) != stream.ptr:
                 return False
-            # Before any launch, or running out of memory would leave half a batch in the store.
-            spare = self._new_chunk(size - self._room) if size > self._room else None
-            while size:
-                if not self._room:
-                    self._open(spare)
-                count = min(size, self._room)
-                arguments = (labels, scores, count, *rule, keep, *self._store)
-                function((-(-count // per_block),), (THREADS,), arguments, stream=stream)
-                self._room -= count
-                self.rows += count
+            changes: dict[str, Any] = {"rows": self.rows + size}
+            launches, store, room = [], self._store, self._room
+            while size:  # twice if the batch fills the last chunk and begins a new one
+                if not room:
+                    changes |= self._with_new_chunk(size)
+                    store, room = changes["_store"], changes["_room"]
+                count = min(size, room)
+                arguments = (labels, scores, count, *rule, keep, *store)
+                launches.append((enqueue, (-(-count // per_block),), (THREADS,), arguments))
+                room -= count
                 size -= count
                 labels += count * label_size
                 scores += count * score_size
                 keep += count if keep else 0
+            changes["_room"] = room
+            uninterrupted(*launches, (vars(self).update, changes))
             return True
 
         return launch
@@ -123,18 +128,22 @@ class CudaRowStore:
             [chunk[len(chunk) - positives :] for chunk, (_, positives) in filled],
         )
 
-    def _new_chunk(self, batch: int) -> Array:
-        """Grow by a fifth, in whole batches, so that equal batches take one launch each."""
+    def _with_new_chunk(self, batch: int) -> dict[str, Any]:
+        """The attributes that one more chunk would change.
+
+        The store grows by a fifth, in whole batches, so that equal batches take one launch each.
+        """
         rows = self.rows + self._room
         wanted = min(max(rows // 5, tuning.GPU_STREAM_CHUNK), self._limit - rows)
         with self._backend:
-            return cupy.empty(max(1, wanted // batch) * batch, self._format.storage)
-
-    def _open(self, chunk: Array) -> None:
+            chunk = cupy.empty(max(1, wanted // batch) * batch, self._format.storage)
         filled = self._filled.data.ptr + len(self._chunks) * self._filled.strides[0]
-        self._chunks.append(chunk)
-        self._store, self._room = (chunk.data.ptr, len(chunk), filled), len(chunk)
-        self.nbytes += chunk.nbytes
+        return {
+            "_chunks": [*self._chunks, chunk],
+            "_store": (chunk.data.ptr, len(chunk), filled),
+            "_room": len(chunk),
+            "nbytes": self.nbytes + chunk.nbytes,
+        }
 
 
 def _for_tensors(
