@@ -84,12 +84,16 @@ class BatchChecker:
         """The one label, of these and of earlier batches, that is not positive."""
         return negative_among([self.negative, *labels], self.options.pos_label, self.options.task)
 
+    def learn(self, negative: Any, fault: str | None, n_not_summing: int) -> None:
+        """Add what another accumulator's batches have shown."""
+        n_not_summing += self.n_not_summing
+        self.negative, self.fault, self.n_not_summing = negative, self.fault or fault, n_not_summing
+
     def read_fault_counts(self, backend: Backend) -> None:
         """Wait for the GPU, and keep the first fault for good. Earlier ``codes`` become void."""
         if self._fault_counts is None:
             return
-        counts, self._fault_counts = backend.to_host(self._fault_counts).tolist(), None
-        self.n_not_summing += counts[Fault.ROWS_NOT_SUMMING_TO_ONE]
+        counts = backend.to_host(self._fault_counts).tolist()
         lowest, highest = counts[Fault.LOWEST_NEGATIVE], counts[Fault.HIGHEST_NEGATIVE]
         message = next(self._messages(counts), None)
         if message is None and lowest <= highest:
@@ -100,6 +104,9 @@ class BatchChecker:
         if message:
             note = "A GPU found this in an earlier batch; reset() starts again."
             self.fault = self.fault or f"{message} {note}"
+        # Last, and in one step, so that after Ctrl-C the counts are simply read again.
+        n_not_summing = self.n_not_summing + counts[Fault.ROWS_NOT_SUMMING_TO_ONE]
+        self.n_not_summing, self._fault_counts = n_not_summing, None
 
     def _roles(self, batch: Batch) -> Array:
         roles = binary_roles(batch, negatives := [self.negative])
@@ -167,9 +174,10 @@ class BatchChecker:
 
     def _fault_counts_on(self, backend: Backend) -> Array:
         if self._fault_counts is None:
-            self._fault_counts = counts = backend.xp.zeros(len(Fault), np.int64)
+            counts = backend.xp.zeros(len(Fault), np.int64)
             counts[int(Fault.LOWEST_NEGATIVE)].fill(_INT64.max)
             counts[int(Fault.HIGHEST_NEGATIVE)].fill(_INT64.min)
+            self._fault_counts = counts
         return self._fault_counts
 
     def _messages(self, counts: list[int]) -> Iterator[str]:

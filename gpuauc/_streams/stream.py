@@ -1,6 +1,7 @@
 """The path of a batch, or of another accumulator's rows, into an accumulator's store.
 
-Every step that can refuse a batch comes before the first one that changes anything.
+Every step that can refuse a batch comes before the first one that changes anything. Rows enter in
+one step, of the store or of `_commit`, so Ctrl-C leaves them wholly in or wholly out.
 """
 
 from __future__ import annotations
@@ -53,6 +54,11 @@ class Stream:
         with self.lock:
             return sum(part.nbytes for part in (self.store, self._pending) if part is not None)
 
+    @property
+    def n_stored(self) -> int:
+        """The rows that the store has been given, which pending ones are not among."""
+        return self.store.n_given if self.store else 0
+
     def add(self, y_true: Any, y_score: Any, sample_weight: Any, mask: Any) -> None:
         self.shortcut, options = no_shortcut, self.options
         backend = self._backend_for(origin_of_rows(y_true, y_score))
@@ -70,7 +76,7 @@ class Stream:
                 self._commit(self.store, batch.origin)
             else:
                 self._store_pending()
-                self._commit(self._store_batch(batch, y_true, y_score), batch.origin)
+                self._store_batch(batch, y_true, y_score)
 
     def absorb(self, other: State, origin: Origin = HOST) -> None:
         with self.lock:
@@ -78,16 +84,18 @@ class Stream:
             is_exact = contents is None or (contents.is_exact and not other.is_split)
             check_mergeable(self.options, other.options, is_exact=is_exact)
             negative = checker.negative_beside(other.negative)
-            if contents is not None:
-                backend = self._backend_for(origin)
-                with backend, ranking(), self._order(backend):
-                    self._store_pending()
-                    store, self._pending = self._store_for(backend, contents.format), None
+            n_not_summing = other.n_not_summing if self.options.softmax is None else 0
+            if contents is None:
+                checker.learn(negative, other.fault, n_not_summing)
+                return
+            backend = self._backend_for(origin)
+            with backend, ranking(), self._order(backend):
+                self._store_pending()
+                store, self._pending = self._store_for(backend, contents.format), None
+                with _Attempt(self, checker):
+                    checker.learn(negative, other.fault, n_not_summing)
                     store.absorb(contents.on(backend).widened(store.format))  # type: ignore[arg-type]
-                self._commit(store, origin)
-            checker.negative, checker.fault = negative, checker.fault or other.fault
-            if self.options.softmax is None:
-                checker.n_not_summing += other.n_not_summing
+                    self._commit(store, origin)
 
     def state(self) -> State:
         """Waits for a GPU. After a fault the rows are of no use, so they are left out."""
@@ -144,21 +152,22 @@ class Stream:
             store.absorb(old.contents().on(backend).widened(common))  # type: ignore[arg-type]
         return store
 
-    def _store_batch(self, batch: Batch, y_true: Any, y_score: Any) -> Store:
+    def _store_batch(self, batch: Batch, y_true: Any, y_score: Any) -> None:
         """Check and store an aligned batch, and prepare for more like it."""
         store, given_format = self._store_for(batch.backend, batch.format), batch.format
         batch.scores = widened(batch.backend, batch.scores, given_format, store.format)
         batch.format = store.format
         rows, codes = self._row_store(store, batch)
-        if not (rows and codes and rows.take(batch.labels, batch.scores, codes, batch.keep)):
-            store.add(self._checker.checked(batch))  # type: ignore[arg-type]
         self._pending = None
+        with _Attempt(self, self._checker):
+            if not (rows and codes and rows.take(batch.labels, batch.scores, codes, batch.keep)):
+                store.add(self._checker.checked(batch))  # type: ignore[arg-type]
+            self._commit(store, batch.origin)
         if given_format is store.format:
             with suppress(MemoryError):  # the batch is stored, so it must not seem to be refused
                 self.shortcut = self._shortcut_like(y_true, y_score, store, batch) or no_shortcut
             if self._may_wait(store, batch):
                 self._pending = PendingBatches(batch)
-        return store
 
     def _row_store(self, store: Store, batch: Batch) -> tuple[RowStore | None, LabelCodes | None]:
         """What checks and stores such a batch in one pass, if it is plain enough."""
@@ -187,16 +196,31 @@ class Stream:
     def _store_pending(self) -> None:
         store, pending = self.store, self._pending
         if store and pending and (batch := pending.joined()):
-            before = store.nbytes
+            before = store.n_given
             try:
                 store.add(self._checker.checked(batch))  # type: ignore[arg-type]
+                pending.clear()
             except BaseException:
-                if store.nbytes != before:  # stored, and then interrupted while compacting
+                if store.n_given != before:  # stored, and only then interrupted
                     pending.clear()
                 raise
-            pending.clear()
 
     def _commit(self, store: Store, origin: Origin) -> None:
-        self.store = store
-        if self.origin is HOST:
-            self.origin = origin
+        self.store, self.origin = store, origin if self.origin is HOST else self.origin
+
+
+class _Attempt:
+    """Around storing rows. The checker learns from them first, and must forget if they stay out."""
+
+    def __init__(self, stream: Stream, checker: BatchChecker) -> None:
+        self._stream, self._checker = stream, checker
+        self._n_stored = stream.n_stored
+        self._known = checker.negative, checker.fault, checker.n_not_summing
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is not None and self._stream.n_stored == self._n_stored:
+            checker = self._checker
+            checker.negative, checker.fault, checker.n_not_summing = self._known
