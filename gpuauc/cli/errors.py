@@ -27,6 +27,8 @@ def explained(name: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # DuckDB, Arrow, NumPy, zipfile and zlib each have their own
+        if "Query interrupted" in str(error)[:60]:  # as DuckDB reports Ctrl-C
+            raise KeyboardInterrupt from None
         cause = re.split(r"\n\s*(?:Possible |Try )", str(error))[0]
         cause = re.sub(r'^[\w ]+ Error: | in file ".*?"', "", cause)
         lines = [f"{line.strip():.200}" for line in cause.splitlines() if line.strip()]

@@ -46,6 +46,14 @@ def test_a_bug_is_no_failed_threshold(run, monkeypatch):
     assert (result.status, "TypeError" in result.err) == (70, True)
 
 
+def test_ctrl_c_within_a_query(run, monkeypatch):
+    def interrupt(*_):
+        raise RuntimeError("Query interrupted")
+
+    monkeypatch.setattr("gpuauc.cli.delimited.Csv.batches", interrupt)
+    assert run("--label label --score trees", EXAMPLE) == (130, "", "")
+
+
 def test_sigterm_removes_the_copy_of_standard_input(tmp_path):
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(
