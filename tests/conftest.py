@@ -17,6 +17,7 @@ TINY_SIZES = {
     "CPU_BLOCK": 8,
     "CPU_THREAD_ROWS": 8,
     "CPU_SMALL_ROWS": 4,
+    "CPU_SMALL_TALLY": 4,
     "CPU_SCRATCH_ROWS": 0,
     "CPU_STRIP_CELLS": 64,
     "CPU_TALL_ROWS": 20,

@@ -8,6 +8,7 @@ CPU_BLOCK = 1 << 18  # rows per NumPy call: fits the cache, and threads seldom w
 CPU_THREAD_ROWS = 1 << 17  # a thread sorts at least this many rows
 CPU_MAX_THREADS = 8  # more would mostly wait for the GIL, and each holds scratch
 CPU_SMALL_ROWS = 1 << 12  # below this, the number of NumPy calls matters more than their speed
+CPU_SMALL_TALLY = 1 << 15  # the same, for a tally that needs row numbers and for sums over a tally
 CPU_SCRATCH_ROWS = 1 << 13  # up to here, malloc reuses temporaries by itself
 CPU_STRIP_CELLS = 1 << 20  # a matrix is ranked in strips of columns with about this many cells
 CPU_TALL_ROWS = 1 << 14  # from here, a column is faster to rank alone than as one segment of many

@@ -82,7 +82,11 @@ class Metric:
         """For an unsegmented tally."""
         if not len(tally.tp):
             return Area(math.nan, 0, 0)
-        return Area(*(array.item() for array in self.of_segments(tally, on_host=True)))
+        if self.counts_pairs and not tally.is_weighted:
+            return Area(*[array.item() for array in share_of_pairs(tally, on_host=True)])
+        sums = tally.backend.sum_heights(tally, self.height, *self.parameters, on_host=True)
+        total, divisor, pos, neg = [array.item() for array in sums]
+        return self.of_mean(total / (divisor or math.nan), pos, neg)
 
     def of_segments(self, tally: Tally, *, on_host: bool = False) -> Areas:
         """``on_host`` finishes in NumPy, which for few segments is faster than more launches."""

@@ -30,7 +30,9 @@ def rank(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
         return backend.histogram_tally(counts, rows.format)
     tally = backend.tally(rows, keys=keys, locate=locate)
     tally.scale = rows.scale
-    if tally.is_weighted and len(tally.tp):
+    if tally.known_totals is not None:
+        check_total_weight(sum(tally.known_totals))
+    elif tally.is_weighted and len(tally.tp):
         last = tally.starts[1:] - 1 if len(tally.starts) > 2 else -1
         with np.errstate(over="ignore"):
             check_total_weight((tally.tp[last] + tally.fp[last]).max().item())

@@ -94,3 +94,13 @@ def test_a_nested_map_has_scratch_of_its_own(monkeypatch):
     results = thread_map(fill, [1, 2])
     assert [value for value, _ in results] == [1, 2]
     assert results[0][1] == results[1][1]  # the second item reused the first one's memory
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int64", "uint64"])
+def test_few_rows_that_differ_only_in_their_last_bits(dtype):
+    rng = np.random.default_rng(0)
+    bits = rng.choice(np.array([1 << 52, 1 << 62, 3 << 62], np.uint64), 500)
+    scores = (bits + rng.integers(0, 40, 500, np.uint64)).view(dtype)
+    tally = CPU.tally(rows_of(CPU, np.ones(500, np.uint8), scores), locate=True)
+    distinct, entries = np.unique(scores, return_inverse=True)
+    np.testing.assert_array_equal(tally.entry_of_row, len(distinct) - 1 - entries)

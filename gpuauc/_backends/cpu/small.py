@@ -1,4 +1,4 @@
-"""The ranking primitives for a few thousand unsegmented rows or fewer.
+"""The ranking primitives for unsegmented rows that number in the thousands or fewer.
 
 At that size a NumPy call costs more than the work in it, so these do more work in far fewer calls.
 """
@@ -10,7 +10,7 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.rowwise import checked_keys, kept_indices
 from gpuauc._backends.cpu.sorting import run_bounds
-from gpuauc._backends.cpu.sums import LazyStanding, total_of
+from gpuauc._backends.cpu.sums import FIRST, LazyStanding, padded_length, running_sums, total_of
 from gpuauc._backends.keys import Array
 from gpuauc._backends.types import (
     NEGATIVE,
@@ -23,8 +23,10 @@ from gpuauc._backends.types import (
 )
 
 
-def suits(rows: Rows) -> bool:
-    return 0 < len(rows.scores) < tuning.CPU_SMALL_ROWS and rows.segments is None
+def suits(rows: Rows, *, needs_order: bool = False) -> bool:
+    """``needs_order``: the general method too would sort row numbers, and so gains less."""
+    limit = tuning.CPU_SMALL_TALLY if needs_order else tuning.CPU_SMALL_ROWS
+    return 0 < len(rows.scores) < limit and rows.segments is None
 
 
 def count_pairs(rows: Rows) -> PairCount:
@@ -66,15 +68,13 @@ def _sorted_classes(rows: Rows) -> tuple[Array, Array]:
     return pos, neg
 
 
-@np.errstate(over="ignore")  # the caller checks the totals
+@np.errstate(over="ignore", invalid="ignore")  # the caller checks the totals
 def tally(rows: Rows, *, with_keys: bool, locate: bool) -> Tally:
     kept = kept_indices(rows.roles)
-    row_keys = checked_keys(rows.scores if kept is None else rows.scores[kept], rows.format)[0]
-    if rows.format.bits == 16:  # NumPy's sort is fast for 16 bits only with AVX-512
-        row_keys = row_keys.astype(np.uint32)
-    order = row_keys.argsort()
-    row_keys, order = row_keys[order], order if kept is None else kept[order]
-    labels = rows.roles[order]
+    scores = rows.scores if kept is None else rows.scores[kept]
+    order, row_keys = _argsort(*checked_keys(scores, rows.format))
+    order = order if kept is None else kept[order]
+    labels, size = rows.roles[order], len(order)
     bounds = run_bounds(row_keys)
     last_rows = bounds[1:] - 1
     if rows.weights is None:
@@ -82,16 +82,36 @@ def tally(rows: Rows, *, with_keys: bool, locate: bool) -> Tally:
         fp = bounds[1:] - tp
     else:
         weights = rows.weights[order]
-        pairs = np.empty(len(order), np.complex128)  # see ``running_sums``
-        np.subtract(weights, np.multiply(weights, labels, out=pairs.real), out=pairs.imag)
-        pairs = np.add.accumulate(pairs)
+        pairs = np.empty(padded_length(size), np.complex128)
+        pairs.real[:size] = positive = weights * labels
+        pairs.imag[:size] = weights - positive
+        running_sums(pairs, size, FIRST, out=pairs)
         tp, fp = pairs.real[last_rows], pairs.imag[last_rows]
 
     starts = np.array([0, len(tp)] if len(tp) else [0], np.int64)
     result = Tally(rows.backend, rows.format, tp, fp, starts, starts[:-1])
+    if size:
+        result.known_totals = tp.item(-1), fp.item(-1)
     if with_keys:
-        result.keys = row_keys[last_rows].astype(rows.format.key_dtype, copy=False)
+        result.keys = row_keys[last_rows]
     if locate:
         result.entry_of_row = np.full(len(rows.scores), -1, np.int64)
         result.entry_of_row[order] = np.arange(len(tp)).repeat(bounds[1:] - bounds[:-1])
     return result
+
+
+def _argsort(keys: Array, low: int, high: int) -> tuple[Array, Array]:
+    """A stable argsort, and the sorted keys. It sorts row numbers packed under the keys."""
+    row_mask, free_bits = (1 << len(keys).bit_length()) - 1, 64 - (high - low).bit_length()
+    words = np.left_shift(keys - low if low else keys, free_bits % 64, dtype=np.uint64)
+    loses_bits = row_mask >> free_bits
+    if loses_bits:
+        words &= ~row_mask % 2**64
+    words |= np.arange(len(keys), dtype=np.uint64)
+    words.sort()
+    order = words.view(np.int64) & row_mask
+    keys = keys[order]
+    if loses_bits and np.count_nonzero(keys[1:] < keys[:-1]):
+        correction = keys.argsort(kind="stable")  # quick on what is nearly sorted
+        return order[correction], keys[correction]
+    return order, keys

@@ -14,7 +14,7 @@ from gpuauc._backends.types import Height, HeightSums, Standing, Tally
 # Rounding errors of equal weights add up instead of cancelling. Summing runs of this length first,
 # and then the runs' totals, keeps them under 1e-12.
 _RUN = 256
-_FIRST = np.zeros(1, np.intp)
+FIRST = np.zeros(1, np.intp)  # the starts of a single segment
 
 
 class LazyStanding(Standing):
@@ -27,7 +27,7 @@ class LazyStanding(Standing):
 
 def total_of(values: Array) -> Array:
     """Their sum as an array of one item, rounded as ``segment_sums`` rounds it."""
-    return np.add.reduceat(values, _FIRST) if len(values) else np.zeros(1, values.dtype)
+    return np.add.reduceat(values, FIRST) if len(values) else np.zeros(1, values.dtype)
 
 
 def padded_length(size: int) -> int:
@@ -61,8 +61,9 @@ def running_sums(pairs: Array, size: int, starts: Array, out: Array) -> None:
 def _accumulate(table: Array, out: Array) -> None:
     """Running sums along each row. A width above ``_RUN`` is a multiple of it."""
     runs = table.reshape(len(table), -1, min(table.shape[1], _RUN))
-    runs = runs.cumsum(axis=2, out=out.reshape(runs.shape))
-    runs[:, 1:] += runs[:, :-1, -1:].cumsum(axis=1)
+    runs = np.add.accumulate(runs, 2, out=out.reshape(runs.shape))
+    later_runs = runs[:, 1:]
+    later_runs += np.add.accumulate(runs[:, :-1, -1:], 1)
 
 
 def segment_sums(values: Array, starts: Array) -> Array:
@@ -77,7 +78,7 @@ def sum_heights(
 ) -> HeightSums:
     dtype = np.int64 if exact else np.float64
 
-    if len(tally.starts) == 2 and 0 < tally.starts[1] == len(tally.tp) < tuning.CPU_SMALL_ROWS:
+    if len(tally.starts) == 2 and 0 < tally.starts[1] == len(tally.tp) < tuning.CPU_SMALL_TALLY:
         # Few entries of one segment, in few NumPy calls.
         tp, fp = np.zeros(len(tally.tp) + 1, dtype), np.zeros(len(tally.tp) + 1, dtype)
         tp[1:], fp[1:] = tally.tp, tally.fp

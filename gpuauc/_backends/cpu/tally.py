@@ -28,9 +28,9 @@ class Carry(NamedTuple):
 
 
 def tally(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
-    if small.suits(rows):
-        return small.tally(rows, with_keys=keys, locate=locate)
     layout = None if locate else whole_row_layout(rows)
+    if small.suits(rows, needs_order=layout is None):
+        return small.tally(rows, with_keys=keys, locate=locate)
     packing = indexed_packing(rows) if layout is None else Packing(layout)
     blocks = sorted_blocks(rows, packing)
 
