@@ -1,7 +1,10 @@
 """Exact ROC AUC, average precision and the questions around them, on the GPU and the CPU."""
 
 from gpuauc import _old_pickles
+from gpuauc._aupro.accumulator import AuproAccumulator
+from gpuauc._aupro.function import aupro
 from gpuauc._backends.select import GpuStatus, gpu_status
+from gpuauc._evaluation.detection_cost import DetectionCost
 from gpuauc._evaluation.diagnosis import Finding
 from gpuauc._evaluation.evaluation import Evaluation, evaluate
 from gpuauc._evaluation.operating_points import EqualErrorRate, OperatingPoint
@@ -17,6 +20,7 @@ from gpuauc._metrics.curves import (
 )
 from gpuauc._metrics.roc_auc import roc_auc_score
 from gpuauc._metrics.trapezoid import auc
+from gpuauc._pairs.evaluation import evaluate_pairs
 from gpuauc._streams.accumulator import Accumulator
 from gpuauc._warnings import UndefinedMetricWarning
 
@@ -24,7 +28,9 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Accumulator",
+    "AuproAccumulator",
     "Comparison",
+    "DetectionCost",
     "EqualErrorRate",
     "Evaluation",
     "Finding",
@@ -35,6 +41,7 @@ __all__ = [
     "OperatingPoint",
     "UndefinedMetricWarning",
     "auc",
+    "aupro",
     "average_precision_score",
     "compare",
     "compare_models",
@@ -42,6 +49,7 @@ __all__ = [
     "confusion_matrix_at_thresholds",
     "det_curve",
     "evaluate",
+    "evaluate_pairs",
     "gpu_status",
     "grouped_average_precision",
     "grouped_roc_auc",

@@ -33,6 +33,10 @@ class Backend(Protocol):
         """Matrix cells to copy and rank at a time."""
 
     @property
+    def buffer_cells(self) -> int:
+        """Scores to gather before sorting them, where there are too many to keep."""
+
+    @property
     def tall_rows(self) -> int:
         """The rows from which a column is ranked alone, not as one segment among many."""
 
@@ -91,7 +95,13 @@ class Backend(Protocol):
         for its truth waits for a GPU.
         """
 
+    def products(self, left: Array, right: Array, out: Array) -> None:
+        """``left @ right.T``, for C-contiguous matrices of one float dtype, and never in TF32."""
+
     # Ranking
+
+    def sort(self, keys: Array) -> None:
+        """Sort contiguous 1-D keys in place."""
 
     def tally(self, rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
         """Sort the rows and resolve ties. ``keys`` and ``locate`` fill the optional fields."""

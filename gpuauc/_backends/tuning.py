@@ -11,12 +11,15 @@ CPU_SMALL_ROWS = 1 << 12  # below this, the number of NumPy calls matters more t
 CPU_SMALL_TALLY = 1 << 15  # the same, for a tally that needs row numbers and for sums over a tally
 CPU_SCRATCH_ROWS = 1 << 13  # up to here, malloc reuses temporaries by itself
 CPU_STRIP_CELLS = 1 << 20  # a matrix is ranked in strips of columns with about this many cells
+CPU_BUFFER_CELLS = 1 << 24  # streamed negatives that are sorted at a time
 CPU_TALL_ROWS = 1 << 14  # from here, a column is faster to rank alone than as one segment of many
 
+RARE_POSITIVE_ROWS = 1 << 17  # from here, an Evaluation with few positives keeps no whole tally
 HISTOGRAM_ROWS = 1 << 16  # from here, counting 16-bit scores beats sorting them
 
 GPU_BLOCK = 1 << 30  # some CuPy primitives count in 32 bits
 GPU_STRIP_CELLS = 1 << 27
+GPU_BUFFER_CELLS = 1 << 27
 GPU_TALL_ROWS = 1 << 22
 GPU_ALL_PAIRS_ROWS = 1 << 14  # up to here, one launch that compares every pair beats a sort
 GPU_SPANS = 2048  # blocks in a scan; fixed, so that sums have one order on every card

@@ -78,6 +78,12 @@ class Tally:
         starts = backend.xp.arange(2 if len(tp) else 1, dtype=np.int64) * len(tp)
         return cls(backend, format, tp, fp, starts, starts[:-1], keys)
 
+    def with_entries(self, tp: Array, fp: Array, keys: Array) -> Tally:
+        """An unsegmented tally of other entries, for scores of the same kind."""
+        tally = Tally.unsegmented(self.backend, self.format, tp, fp, keys)
+        tally.scale = self.scale
+        return tally
+
     @property
     def is_weighted(self) -> bool:
         return bool(self.tp.dtype.kind == "f")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuauc._backends.keys import Array
-from gpuauc._backends.layout import spans
 from gpuauc._backends.types import Tally
+from gpuauc._evaluation.entries import Entries
 from gpuauc._ranking.tally import totals
 from gpuauc._ranking.thresholds import scaled
 
@@ -22,34 +22,32 @@ class Bins(NamedTuple):
     share: Array  # of all weight
 
 
-def brier_score(tally: Tally) -> float:
-    total, unit = _total_and_unit(tally)
+def brier_score(entries: Entries) -> float:
+    total, unit = _total_and_unit(entries.tally)
 
-    def squared_errors(span: slice) -> float:
+    def squared_errors(tally: Tally, span: slice) -> float:
         scores, pos, neg = _entries(tally, span, unit)
         return float((pos * (1 - scores) ** 2 + neg * scores**2).sum())
 
-    backend = tally.backend
-    errors = backend.map(squared_errors, spans(len(tally.tp), backend.block_size))
-    return math.fsum(errors) / total
+    return math.fsum(entries.map(squared_errors)) / total
 
 
-def bins(tally: Tally, n_bins: int) -> Bins:
+def bins(entries: Entries, n_bins: int) -> Bins:
     """Bins of equal width. As in scikit-learn, a score on an edge goes to the bin below."""
-    backend, xp = tally.backend, tally.backend.xp
+    backend, xp = entries.tally.backend, entries.tally.backend.xp
     edges = np.linspace(0, 1, n_bins + 1)
     edges[0] = -1
     negated_edges = backend.asarray(-edges[::-1])
-    _, unit = _total_and_unit(tally)
+    _, unit = _total_and_unit(entries.tally)
 
-    def sums_by_bin(span: slice) -> Array:
+    def sums_by_bin(tally: Tally, span: slice) -> Array:
         scores, pos, neg = _entries(tally, span, unit)
         starts = xp.searchsorted(-scores, negated_edges).astype(np.int64, copy=False)
         weights = pos + neg
         sums = [backend.segment_sums(part, starts) for part in (pos, weights, weights * scores)]
         return backend.to_host(xp.stack(sums))
 
-    sums = np.sum(backend.map(sums_by_bin, spans(len(tally.tp), backend.block_size)), axis=0)
+    sums = np.sum(entries.map(sums_by_bin), axis=0)
     pos, weight, score_sum = sums[:, sums[1] > 0][:, ::-1]
     return Bins(pos / weight, score_sum / weight, weight / weight.sum())
 

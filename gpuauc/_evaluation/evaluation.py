@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
+
+import numpy as np
 
 from gpuauc._backends.cpu import CPU
 from gpuauc._backends.keys import score_format
@@ -16,7 +18,11 @@ from gpuauc._backends.types import (
 )
 from gpuauc._evaluation import calibration, diagnosis, operating_points, threshold_rules
 from gpuauc._evaluation.class_sizes import class_sizes
+from gpuauc._evaluation.detection_cost import DetectionCost, least_cost
+from gpuauc._evaluation.entries import Entries, Trace
 from gpuauc._evaluation.operating_points import EqualErrorRate, OperatingPoint
+from gpuauc._evaluation.pair_outline import PairOutline
+from gpuauc._evaluation.sorted_negatives import SortedNegatives, entries_of_rare_positives
 from gpuauc._evaluation.thinning import thin
 from gpuauc._inputs.batch import Batch, read_batch
 from gpuauc._inputs.checks import compute_checked
@@ -26,6 +32,7 @@ from gpuauc._inputs.options import (
     check_choice,
     read_count,
     read_label_options,
+    read_number,
     read_range,
     read_rate,
 )
@@ -48,6 +55,8 @@ from gpuauc._ranking.thresholds import threshold_at
 from gpuauc._torch import untraced, untraced_methods
 
 MAX_BINS = 10_000
+
+HasThreshold = TypeVar("HasThreshold", OperatingPoint, EqualErrorRate, DetectionCost)
 
 
 @untraced
@@ -99,19 +108,20 @@ def evaluate(
 
 
 def _evaluation_of(batch: Batch, rows: Rows) -> Evaluation:
-    tally = rank_some(rows, keys=True)
+    entries = entries_of_rare_positives(rows) or Entries(rank_some(rows, keys=True))
+    tally = entries.tally
     sizes = class_sizes(rows, tally)
     n_ignored = len(rows.roles) - sizes.n_pos - sizes.n_neg
     # The two columns of binary input rank in opposite orders.
     other = math.nan if batch.class_axis is None else 1 - ROC_AUC.of_tally(tally).value
     return Evaluation(
-        tally, **sizes._asdict(), n_ignored=n_ignored, other_column_auc=other, origin=batch.origin
+        entries, **sizes._asdict(), n_ignored=n_ignored, other_column_auc=other, origin=batch.origin
     )
 
 
 @untraced_methods
 class Evaluation:
-    """Ranked binary rows, from `evaluate` or `Accumulator.evaluate`. No question sorts again.
+    """Ranked binary rows, from `evaluate`, `Accumulator.evaluate` or `evaluate_pairs`.
 
     It stays on the device that ranked the rows and holds none of the caller's arrays. A pickled
     copy loads on the CPU.
@@ -126,18 +136,20 @@ class Evaluation:
 
     def __init__(
         self,
-        tally: Tally,
+        entries: Entries,
         *,
         n_pos: int,
         n_neg: int,
         n_ignored: int = 0,
         effective: tuple[int, int] | None = None,
         other_column_auc: float = math.nan,
+        is_distance: bool = False,
         origin: Origin = HOST,
     ) -> None:
         self.n_pos, self.n_neg, self.n_ignored = n_pos, n_neg, n_ignored
         self._effective = effective or (n_pos, n_neg)  # the equal rows that each class is worth
-        self._tally = tally  # unsegmented, not empty, with keys
+        self._entries, self._tally = entries, entries.tally
+        self._is_distance = is_distance  # if so, the ranked scores are the negated distances
         self._other_column_auc = other_column_auc  # for ``diagnose``
         self._origin = origin
         self._areas: dict[Metric, Area] = {}
@@ -207,12 +219,16 @@ class Evaluation:
     # Operating points
 
     def at_threshold(self, threshold: float) -> OperatingPoint:
-        """The outcome of ``y_score >= threshold``.
+        """The outcome of ``y_score >= threshold``, or for distances of ``distance <= threshold``.
 
         As in NumPy and PyTorch, a Python number is first rounded to the precision of float scores.
         """
+        score = self._oriented(read_number("threshold", threshold))
+        if self._is_distance:
+            threshold = np.float64(score) if hasattr(threshold, "dtype") else score
         with self._tally.backend:
-            return operating_points.point_at_threshold(self._tally, threshold)
+            tally = self._entries.around_threshold(score)
+            return self._in_users_units(operating_points.point_at_threshold(tally, threshold))
 
     def at_fpr(self, limit: float) -> OperatingPoint:
         """The highest TPR with an FPR of at most ``limit``; among equals, the lowest FPR."""
@@ -247,7 +263,16 @@ class Evaluation:
     def eer(self) -> EqualErrorRate:
         """The equal error rate, interpolated where FPR = FNR, and the nearest threshold."""
         with self._tally.backend:
-            return operating_points.equal_error_rate(self._tally)
+            tally = self._entries.around_equal_error()
+            return self._in_users_units(operating_points.equal_error_rate(tally))
+
+    def min_dcf(self, p_target: float = 0.01, c_miss: float = 1, c_fa: float = 1) -> DetectionCost:
+        """The least ``c_miss * p_target * FNR + c_fa * (1 - p_target) * FPR``, and its threshold.
+
+        As NIST does, it divides by the cost of accepting all rows or none, whichever is less.
+        """
+        with self._tally.backend:
+            return self._in_users_units(least_cost(self._tally, p_target, c_miss, c_fa))
 
     # Calibration
 
@@ -255,15 +280,18 @@ class Evaluation:
         """The mean squared difference between label and score, for scores in [0, 1]."""
         with self._tally.backend:
             self._require_probabilities("brier_score")
-            return calibration.brier_score(self._tally)
+            return calibration.brier_score(self._entries)
 
     def calibration_curve(self, n_bins: int = 10) -> tuple[Any, Any]:
         """The share of positives, and the mean score, in each equal bin of [0, 1] that has rows."""
-        n_bins = read_count("n_bins", n_bins, 1, MAX_BINS)
+        observed, predicted, _ = self._bins("calibration_curve", n_bins)
         with self._tally.backend:
-            self._require_probabilities("calibration_curve")
-            observed, predicted, _ = calibration.bins(self._tally, n_bins)
             return export(observed, self._origin), export(predicted, self._origin)
+
+    def expected_calibration_error(self, n_bins: int = 10) -> float:
+        """The mean gap between the two arrays of `calibration_curve`, weighted by the rows."""
+        observed, predicted, share = self._bins("expected_calibration_error", n_bins)
+        return float(share @ abs(observed - predicted))
 
     # Judgement
 
@@ -282,6 +310,7 @@ class Evaluation:
         """As `gpuauc.confidence_interval`, which also takes weighted rows and ``clusters``."""
         keywords = metric, max_fpr, min_tpr, method, confidence_level, n_resamples, rng, progress
         plan = make_plan(*keywords, is_weighted=False)
+        self._entries.require_independence()
         if self._tally.is_weighted:
             raise ValueError(
                 "An interval for weighted rows needs each row's weight, which an Evaluation does "
@@ -294,14 +323,15 @@ class Evaluation:
 
     def diagnose(self) -> list[diagnosis.Finding]:
         """Likely mistakes, such as swapped labels or hard predictions. Healthy input has none."""
-        tally = self._tally
+        entries, tally = self._entries, self._tally
+        entries.require_scores("diagnose")
         with tally.backend:
             lowest, highest = self._score_range()
             symptoms = diagnosis.Symptoms(
                 self.n_pos,
                 self.n_neg,
                 effective=self._effective,
-                n_distinct=len(tally.tp),
+                n_distinct=entries.count(),
                 dtype=tally.format.name,
                 prevalence=self._prevalence(),
                 auc=self._area(ROC_AUC).value,
@@ -309,7 +339,7 @@ class Evaluation:
                 tied_pairs=self._area(TIED_PAIR_FRACTION).value,
                 score_range=(lowest, highest),
                 other_column_auc=self._other_column_auc,
-                bins=calibration.bins(tally, 10) if 0 <= lowest <= highest <= 1 else None,
+                bins=calibration.bins(entries, 10) if 0 <= lowest <= highest <= 1 else None,
             )
         return diagnosis.findings(symptoms)
 
@@ -334,15 +364,14 @@ class Evaluation:
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain values and arrays, so that a pickle outlives any change to the private classes."""
-        tally = self._tally
+        tally, arrays = self._entries.stored()
+        arrays |= {"keys": tally.keys, "tp": tally.tp, "fp": tally.fp}
         with tally.backend:
-            tp, fp, keys = map(tally.backend.to_host, (tally.tp, tally.fp, tally.keys))
-        return {
+            arrays = {name: tally.backend.to_host(array) for name, array in arrays.items()}
+        return arrays | {
             "dtype": tally.format.name,
             "scale": name_of(tally.scale),
-            "keys": keys,
-            "tp": tp,
-            "fp": fp,
+            "is_distance": self._is_distance,
             "n_pos": self.n_pos,
             "n_neg": self.n_neg,
             "n_ignored": self.n_ignored,
@@ -354,7 +383,12 @@ class Evaluation:
         format = score_format(state.pop("dtype"))
         tally = Tally.unsegmented(CPU, format, state.pop("tp"), state.pop("fp"), state.pop("keys"))
         tally.scale = SCALES.get(state.pop("scale", ""))
-        Evaluation.__init__(self, tally, **state)
+        entries = Entries(tally)
+        if "negatives" in state:
+            entries = SortedNegatives(tally, state.pop("negatives"))
+        elif "first_keys" in state:
+            entries = PairOutline(tally, state.pop("first_keys"))
+        Evaluation.__init__(self, entries, **state)
 
     def _area(self, metric: Metric) -> Area:
         if metric not in self._areas:
@@ -371,27 +405,42 @@ class Evaluation:
         return pos / (pos + neg)
 
     def _curve(
-        self,
-        trace: Callable[[Tally, bool], curve_points.Curve],
-        drop_intermediate: bool,
-        max_points: int | None,
+        self, trace: Trace, drop_intermediate: bool, max_points: int | None
     ) -> tuple[Any, ...]:
-        tally = self._tally
-        with tally.backend:
+        entries = self._entries
+        with self._tally.backend:
             if max_points is not None:  # a curve adds one point, which predicts nothing
-                tally = thin(tally, read_count("max_points", max_points, 2) - 1)
-            return tuple(export(array, self._origin) for array in trace(tally, drop_intermediate))
+                entries = Entries(thin(entries, read_count("max_points", max_points, 2) - 1))
+            *axes, scores = entries.curve(trace, drop_intermediate)
+            return tuple(export(array, self._origin) for array in (*axes, self._oriented(scores)))
 
     def _choose(
         self, rule: Callable[[Tally], int], *, needs_negatives: bool = True
     ) -> OperatingPoint:
         with self._tally.backend:
-            return operating_points.chosen_point(self._tally, rule, needs_negatives=needs_negatives)
+            point = operating_points.chosen_point(
+                self._tally, rule, needs_negatives=needs_negatives
+            )
+        return self._in_users_units(point)
+
+    def _oriented(self, values: Any) -> Any:
+        """From ranked scores to the user's thresholds, or back. Subtracting avoids -0.0."""
+        return 0 - values if self._is_distance else values
+
+    def _in_users_units(self, result: HasThreshold) -> HasThreshold:
+        return result._replace(threshold=self._oriented(result.threshold))
+
+    def _bins(self, question: str, n_bins: int) -> calibration.Bins:
+        n_bins = read_count("n_bins", n_bins, 1, MAX_BINS)
+        with self._tally.backend:
+            self._require_probabilities(question)
+            return calibration.bins(self._entries, n_bins)
 
     def _score_range(self) -> tuple[float, float]:
         return threshold_at(self._tally, len(self._tally.tp)), threshold_at(self._tally, 1)
 
     def _require_probabilities(self, question: str) -> None:
+        self._entries.require_scores(question)
         lowest, highest = self._score_range()
         if lowest < 0 or highest > 1:
             raise ValueError(

@@ -54,13 +54,13 @@ def at_precision(tally: Tally, floor: float) -> int:
 def best_youden(tally: Tally) -> int:
     pos, neg = totals(tally)
     if not tally.is_weighted and pos * neg < 2**63:  # in integers, so that equal points tie
-        return _first_best(tally, lambda tp, fp: tp * neg - fp * pos, margin=0)
-    return _first_best(tally, lambda tp, fp: 1 + tp / pos - fp / neg, margin=ROUNDING)
+        return first_best(tally, lambda tp, fp: tp * neg - fp * pos, margin=0)
+    return first_best(tally, lambda tp, fp: 1 + tp / pos - fp / neg, margin=ROUNDING)
 
 
 def best_f1(tally: Tally) -> int:
     pos, _ = totals(tally)
-    return _first_best(tally, lambda tp, fp: f1(tp, fp, pos), margin=ROUNDING * tally.is_weighted)
+    return first_best(tally, lambda tp, fp: f1(tp, fp, pos), margin=ROUNDING * tally.is_weighted)
 
 
 def f1(tp: Array, fp: Array, pos: float) -> Array:
@@ -100,7 +100,7 @@ def _count_while(tally: Tally, holds: OfCounts) -> int:
     return start + count(slice(start, start + stride))
 
 
-def _first_best(tally: Tally, merit: OfCounts, *, margin: float) -> int:
+def first_best(tally: Tally, merit: OfCounts, *, margin: float) -> int:
     """The least depth with the greatest merit, to a relative ``margin``."""
     blocks = spans(len(tally.tp), tally.backend.block_size)
 

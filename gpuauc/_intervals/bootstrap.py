@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from gpuauc._backends.protocol import Backend
 from gpuauc._backends.types import NEGATIVE, POSITIVE, Tally
 from gpuauc._intervals.sample import ClusteredSample, Sample
 from gpuauc._metrics.metric import Metric
+from gpuauc._progress import progress_bar
 from gpuauc._ranking.tally import totals
 
 _BATCHES_PER_REPORT = 32  # enough to keep every thread busy between two reports of progress
@@ -41,22 +41,10 @@ def replicate(resampler: Resampler, n_resamples: int, rng: Any, *, progress: boo
         return count
 
     starts = range(0, n_resamples, size)
-    with _progress_bar(n_resamples) if progress else contextlib.nullcontext() as bar:
+    with progress_bar("Bootstrap", n_resamples, "resamples", is_shown=progress) as report:
         for first in range(0, len(starts), _BATCHES_PER_REPORT):
-            done = sum(backend.map(run, starts[first : first + _BATCHES_PER_REPORT]))
-            if bar is not None:
-                bar.update(done)
+            report(sum(backend.map(run, starts[first : first + _BATCHES_PER_REPORT])))
     return replicates[~np.isnan(replicates[:, 0])]
-
-
-def _progress_bar(total: int) -> Any:
-    try:
-        from tqdm import tqdm
-    except ImportError as error:
-        raise ImportError(
-            "progress=True needs tqdm. Run: pip install 'gpuauc[progress]'"
-        ) from error
-    return tqdm(total=total, desc="Bootstrap", unit=" resamples")
 
 
 def resampler_of_counts(tally: Tally, metric: Metric) -> Resampler:

@@ -17,7 +17,7 @@ Curve = tuple[Array, Array, Array]
 
 def roc(tally: Tally, drop_intermediate: bool) -> Curve:
     """FPR, TPR and thresholds. A rate is NaN if its class is absent."""
-    rule = _is_corner if read_flag("drop_intermediate", drop_intermediate) else None
+    rule = is_corner if read_flag("drop_intermediate", drop_intermediate) else None
     pos, neg = (total or math.nan for total in totals(tally))
     if math.isnan(pos + neg):
         absent, rate = ("positive", "true") if math.isnan(pos) else ("negative", "false")
@@ -94,7 +94,7 @@ def _confusion(tp: Array, fp: Array, pos: float, neg: float) -> Sequence[Array]:
     return neg - fp, 1.0 * fp, pos - tp, 1.0 * tp
 
 
-def _is_corner(at: Neighbours) -> Array:
+def is_corner(at: Neighbours) -> Array:
     return (at.tp_below - at.tp != at.tp - at.tp_above) | (
         at.fp_below - at.fp != at.fp - at.fp_above
     )

@@ -59,6 +59,12 @@ def totals(tally: Tally) -> tuple[float, float]:
     return tally.known_totals
 
 
+def entries_at(tally: Tally, places: Array | slice) -> Tally:
+    """Some entries of an unsegmented tally with keys."""
+    assert tally.keys is not None
+    return tally.with_entries(tally.tp[places], tally.fp[places], tally.keys[places])
+
+
 def count_up_to(tally: Tally, sums: Array, limit: float, *, inclusive: bool = True) -> int:
     """How many of the ascending ``sums`` are at most ``limit``, which must fit their dtype."""
     wanted = tally.backend.asarray(np.array([limit], sums.dtype))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 
 import numpy as np
 
@@ -35,6 +36,15 @@ def rounded(format: ScoreFormat, number: float) -> float:
     spacing = max(math.ldexp(1, math.frexp(number)[1] - 1 - format.mantissa_bits), smallest)
     nearest = round(number / spacing) * spacing
     return nearest if abs(nearest) <= largest else math.copysign(math.inf, number)
+
+
+def last_keys(tally: Tally, threshold: float) -> list[int]:
+    """The keys at which a threshold cuts, exactly and once `rounded`. -1 is above every key."""
+    if threshold != threshold:
+        return []
+    if abs(threshold) > sys.float_info.max:
+        threshold = math.inf if threshold > 0 else -math.inf
+    return [_last_key(tally, each) for each in {threshold, rounded(tally.format, threshold)}]
 
 
 def scaled(tally: Tally, scores: Array) -> Array:

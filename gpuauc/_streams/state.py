@@ -21,10 +21,10 @@ from gpuauc._evaluation.other_columns import other_column_auc
 from gpuauc._inputs.errors import NOT_PROBABILITIES, TOO_HEAVY
 from gpuauc._metrics.averaging import Question
 from gpuauc._metrics.metric import Areas
-from gpuauc._metrics.roc_auc import ROC_AUC
 from gpuauc._ranking.scales import from_log_odds, from_softmax_scores
 from gpuauc._ranking.tally import NoRowsError
 from gpuauc._streams.binary_state import BinaryState, joined
+from gpuauc._streams.entries import entries_of
 from gpuauc._streams.matrix_state import MatrixState
 from gpuauc._streams.options import Options
 from gpuauc._streams.score_counts import (
@@ -97,18 +97,11 @@ class State:
                     other_auc = other_column_auc(matrix.rows, column, softmax=matrix.softmax)
             elif column is not None:
                 raise ValueError(f"column={column!r} needs num_classes or num_labels.")
-            counts = contents.counted()
-            tally = counts.tally(contents.backend, contents.format)
-            if self.options.task == "binary" and (self.options.softmax or self.options.labels):
-                other_auc = 1 - ROC_AUC.of_tally(tally).value  # it came in two columns
-        if not len(tally.tp):
-            raise NoRowsError
-        if self.options.softmax:
-            tally.scale = from_softmax_scores if self.options.num_classes else from_log_odds
-        n_pos, n_neg = counts.n_pos, counts.n_neg
+            scale = from_softmax_scores if self.options.num_classes else from_log_odds
+            entries, n_pos, n_neg = entries_of(contents, scale if self.options.softmax else None)
         n_ignored = contents.n_given - n_pos - n_neg
         return Evaluation(
-            tally,
+            entries,
             n_pos=n_pos,
             n_neg=n_neg,
             n_ignored=n_ignored,

@@ -127,6 +127,17 @@ def where(condition, x=None, y=None):
     return wrap(np.where(unwrap(condition), x, y))
 
 
+def gemm(transa, transb, a, b, out):
+    assert a.ndim == b.ndim == 2
+    assert a.dtype == b.dtype == out.dtype
+    if a.dtype.char not in "fd":
+        raise TypeError("invalid dtype")
+    a, b = ({"N": unwrap(x), "T": unwrap(x).T}[trans] for x, trans in ((a, transa), (b, transb)))
+    assert out.shape == (len(a), b.shape[1])
+    unwrap(out)[...] = a @ b
+    return out
+
+
 def _function(name):
     function, real = getattr(np, name), getattr(real_cupy, name)
     if name in ABOUT_TYPES:
@@ -244,8 +255,12 @@ cupy = _module(
     where=where,
 )
 
+cublas = types.ModuleType("cupy.cublas")  # the real one cannot be imported without cuBLAS
+cublas.gemm = gemm
+
 MODULES = {
     "cupy": cupy,
+    "cupy.cublas": cublas,
     "cupy.cuda": cuda,
     "cupy.cuda.memory": memory,
     "cupy.cuda.runtime": runtime,

@@ -16,6 +16,7 @@ from gpuauc._backends.cpu import (
     resample,
     row_heights,
     rowwise,
+    sorting,
     sums,
     tally,
     threads,
@@ -44,6 +45,10 @@ class CpuBackend:
         return tuning.CPU_STRIP_CELLS
 
     @property
+    def buffer_cells(self) -> int:
+        return tuning.CPU_BUFFER_CELLS
+
+    @property
     def tall_rows(self) -> int:
         return tuning.CPU_TALL_ROWS
 
@@ -62,6 +67,12 @@ class CpuBackend:
 
     def to_host(self, array: Array) -> Array:
         return array
+
+    def products(self, left: Array, right: Array, out: Array) -> None:
+        np.matmul(left, right.T, out=out)
+
+    def sort(self, keys: Array) -> None:
+        sorting.sort_parts([keys, keys[:0]])
 
     def histogram_tally(self, counts: Array, format: ScoreFormat) -> Tally:
         return histogram.histogram_tally(self, counts, format)

@@ -30,7 +30,7 @@ def sorted_blocks(rows: Rows, packing: Packing) -> list[Block]:
     parts = pack_in_order(rows, packing)
     is_presorted = parts is not None
     if parts is None:
-        _sort(parts := pack(rows, packing))
+        sort_parts(parts := pack(rows, packing))
     blocks = [
         Block(words, packing.lowest_key + top_bit)
         for part, top_bit in zip(parts, (0, rows.format.sign_bit), strict=True)
@@ -92,7 +92,7 @@ def count_in_one_tie(words: Array) -> tuple[int, int] | None:
     return len(words) - neg, neg
 
 
-def _sort(parts: list[Array]) -> None:
+def sort_parts(parts: list[Array]) -> None:
     """Sort each part in place, first partitioning the long ones into a piece per thread."""
     total = len(parts[0]) + len(parts[1])
     if total < 2 * tuning.CPU_THREAD_ROWS:

@@ -40,6 +40,10 @@ class CudaBackend(DeviceContext):
         return tuning.GPU_STRIP_CELLS
 
     @property
+    def buffer_cells(self) -> int:
+        return tuning.GPU_BUFFER_CELLS
+
+    @property
     def tall_rows(self) -> int:
         return tuning.GPU_TALL_ROWS
 
@@ -55,6 +59,12 @@ class CudaBackend(DeviceContext):
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return [function(item) for item in items]
+
+    def products(self, left: Array, right: Array, out: Array) -> None:
+        from cupy.cublas import gemm  # loads cuBLAS, which nothing else needs
+
+        # ``cupy.matmul`` would round the factors to TF32 wherever CUPY_TF32 is set.
+        gemm("N", "T", left, right, out)
 
     def tally(self, rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
         return tally.tally(rows, keys=keys, locate=locate)
@@ -80,6 +90,7 @@ class CudaBackend(DeviceContext):
     assign_roles = staticmethod(rowwise.assign_roles)
     find_classes = staticmethod(rowwise.find_classes)
     look_up = staticmethod(columns.look_up)
+    sort = staticmethod(sort)
     keys = staticmethod(rowwise.keys)
     widen = staticmethod(rowwise.widen)
     row_sums = staticmethod(rowwise.row_sums)

@@ -1,0 +1,1 @@
+"""The area under the per-region overlap curve, for anomaly maps."""

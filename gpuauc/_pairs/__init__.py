@@ -1,0 +1,1 @@
+"""Verification over all pairs of embeddings, a tile of pairs at a time."""
