@@ -16,6 +16,7 @@ BACKENDS = os.environ.get("GPUAUC_TEST_BACKENDS", "cpu").split(",")
 TINY_SIZES = {
     "CPU_BLOCK": 8,
     "CPU_THREAD_ROWS": 8,
+    "CPU_THREAD_BLOCKS": 1,
     "CPU_SMALL_ROWS": 4,
     "CPU_SMALL_TALLY": 4,
     "CPU_SCRATCH_ROWS": 0,

@@ -10,7 +10,7 @@ import weakref
 import numpy as np
 import pytest
 
-from gpuauc._backends.cpu.threads import receive, thread_count, thread_map
+from gpuauc._backends.cpu.threads import map_blocks, receive, thread_count, thread_map
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +28,23 @@ def test_every_thread_works_and_nested_maps_use_one():
 
     assert thread_map(meet, "abcd") == [("a", 1), ("b", 1), ("c", 1), ("d", 1)]
     assert thread_count() == 4
+
+
+@pytest.mark.parametrize(
+    ("n_blocks", "many_calls", "expected"),
+    [(3, False, 2), (30, False, 3), (99, False, 8), (99, True, 4)],
+)
+def test_short_calls_get_fewer_threads(monkeypatch, n_blocks, many_calls, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
+    everyone = threading.Barrier(expected, timeout=60)
+
+    def meet(index):
+        if index < expected:
+            everyone.wait()
+        time.sleep(0.001)  # so that any further thread would get a block
+        return threading.get_ident()
+
+    assert len(set(map_blocks(meet, range(n_blocks), many_calls=many_calls))) == expected
 
 
 def test_an_item_receives_from_the_one_before_however_slow():

@@ -1,5 +1,6 @@
 """Extra host memory on the CPU, as ``tracemalloc`` counts NumPy's allocations."""
 
+import os
 import tracemalloc
 
 import numpy as np
@@ -18,9 +19,12 @@ def traced(function, *arrays, **options):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("label_dtype", ["bool", "int64"])
+@pytest.mark.parametrize(("label_dtype", "cores"), [("bool", 2), ("bool", 16), ("int64", 2)])
 @pytest.mark.parametrize("shift", [0, 0.5], ids=["probabilities", "logits"])
-def test_float32_roc_auc_needs_six_bytes_a_row_and_keeps_none(label_dtype, shift):
+def test_float32_roc_auc_needs_six_bytes_a_row_and_keeps_none(
+    monkeypatch, label_dtype, cores, shift
+):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores), raising=False)
     rng, size = np.random.default_rng(0), 10_000_000
     labels = (rng.random(size, np.float32) < 0.3).astype(label_dtype)
     held, peak = traced(gpuauc.roc_auc_score, labels, rng.random(size, np.float32) - shift)

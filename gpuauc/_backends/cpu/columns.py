@@ -10,7 +10,7 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.rowwise import checked_keys
 from gpuauc._backends.cpu.scratch import scratch
-from gpuauc._backends.cpu.threads import thread_map
+from gpuauc._backends.cpu.threads import map_blocks
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.layout import spans
 from gpuauc._backends.types import Tally
@@ -118,5 +118,5 @@ def _transposed_keys(matrix: Array, format: ScoreFormat, rows: Array | None) -> 
         out = scratch(span.stop - span.start, format.key_dtype, format.key_dtype)
         columns.reshape(-1)[span] = checked_keys(stored.reshape(-1)[span], format, *out)[0]
 
-    thread_map(convert, spans(stored.size, tuning.CPU_BLOCK))
+    map_blocks(convert, spans(stored.size, tuning.CPU_BLOCK))
     return columns

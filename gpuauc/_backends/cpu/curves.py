@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.rowwise import widen
-from gpuauc._backends.cpu.threads import thread_map
+from gpuauc._backends.cpu.threads import map_blocks
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
 from gpuauc._backends.types import CurvePlan, Neighbours, Tally
@@ -29,7 +29,7 @@ def tabulate(tally: Tally, plan: CurvePlan) -> list[Array]:
         return is_kept
 
     # First count the points, so that each block can write straight into the result.
-    choices = thread_map(choose, blocks) if plan.rule else None
+    choices = map_blocks(choose, blocks) if plan.rule else None
     sizes = (
         [int(np.count_nonzero(is_kept)) for is_kept in choices]
         if choices
@@ -54,7 +54,7 @@ def tabulate(tally: Tally, plan: CurvePlan) -> list[Array]:
         for target, column in zip(targets, evaluate(index) if index else first_block, strict=True):
             target[offsets[index] : offsets[index + 1]] = column
 
-    thread_map(fill, range(len(blocks)))
+    map_blocks(fill, range(len(blocks)), many_calls=True)
     if plan.origin is not None:
         for target, value in zip(targets, (*plan.origin, np.inf if plan.widen else 0), strict=True):
             target[0] = value

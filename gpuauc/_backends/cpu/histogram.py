@@ -10,7 +10,7 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.rowwise import keys
 from gpuauc._backends.cpu.scratch import scratch
-from gpuauc._backends.cpu.threads import thread_map
+from gpuauc._backends.cpu.threads import map_blocks
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.layout import spans
 from gpuauc._backends.types import DROPPED, SUSPECT, Rows, SuspectRowsError, Tally
@@ -37,7 +37,7 @@ def add_to_histogram(rows: Rows, counts: Array) -> None:
             if worst >= SUSPECT:
                 bins[0] |= np.iinfo(np.int64).min  # negative, for ``histogram_tally`` to find
 
-    thread_map(count, spans(len(rows.scores), 2 * tuning.CPU_BLOCK))
+    map_blocks(count, spans(len(rows.scores), 2 * tuning.CPU_BLOCK))
 
 
 def histogram_tally(backend: Backend, counts: Array, format: ScoreFormat) -> Tally:

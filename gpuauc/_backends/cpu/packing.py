@@ -10,7 +10,7 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.rowwise import checked_keys, greatest, kept_indices, keys, least
 from gpuauc._backends.cpu.scratch import scratch
-from gpuauc._backends.cpu.threads import thread_map
+from gpuauc._backends.cpu.threads import map_blocks
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import Layout, segment_bits, spans, whole_row_layout
 from gpuauc._backends.types import Rows
@@ -51,7 +51,7 @@ def indexed_packing(rows: Rows) -> Packing:
         return least(block), greatest(block)
 
     # The leading bits that all keys share tell no rows apart, so leave them out first.
-    lows, highs = zip(*thread_map(range_of, spans(len(rows.scores), tuning.CPU_BLOCK)), strict=True)
+    lows, highs = zip(*map_blocks(range_of, spans(len(rows.scores), tuning.CPU_BLOCK)), strict=True)
     lost_bits = max(0, (max(highs) - min(lows)).bit_length() - key_bits)
     return Packing(layout, is_indexed=True, lowest_key=min(lows), lost_bits=lost_bits)
 
@@ -82,7 +82,7 @@ def pack(rows: Rows, packing: Packing) -> list[Array]:
             np.logical_not(part, out=part)
             del chosen  # so that the next takes its memory
 
-    thread_map(pack_block, spans(len(buffer), tuning.CPU_BLOCK))
+    map_blocks(pack_block, spans(len(buffer), tuning.CPU_BLOCK))
     return [buffer[: ends[0]], buffer[ends[1] :]]
 
 

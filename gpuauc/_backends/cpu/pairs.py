@@ -14,7 +14,7 @@ from gpuauc._backends.cpu.packing import Packing, unweighted_packing
 from gpuauc._backends.cpu.rowwise import keys, labels_of
 from gpuauc._backends.cpu.scratch import scratch
 from gpuauc._backends.cpu.sorting import Block, count_in_one_tie, sorted_blocks, sorted_runs
-from gpuauc._backends.cpu.threads import thread_map
+from gpuauc._backends.cpu.threads import map_blocks
 from gpuauc._backends.types import PairCount, Rows
 
 _SAMPLE_ROWS = 1 << 13
@@ -27,7 +27,7 @@ def count_pairs(rows: Rows) -> PairCount:
     if _repeats_heavily(rows):
         return _count_in_runs(rows, packing)
     blocks = sorted_blocks(rows, packing)
-    counts = thread_map(_count_in_block, blocks)
+    counts = map_blocks(_count_in_block, blocks)
     position_sum = tied_pairs = pos = start = 0
     for block, (block_positions, block_ties, block_pos) in zip(blocks, counts, strict=True):
         position_sum += block_positions + start * block_pos

@@ -9,7 +9,7 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.packing import BlockOfRows, Packing
 from gpuauc._backends.cpu.scratch import scratch
-from gpuauc._backends.cpu.threads import thread_map
+from gpuauc._backends.cpu.threads import map_blocks
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
 from gpuauc._backends.types import Rows
@@ -41,7 +41,7 @@ def pack_in_order(rows: Rows, packing: Packing) -> list[Array] | None:
             buffer[::-1][span] = block.words()
         return low, high, in_second_part
 
-    results = thread_map(pack_block, spans(len(buffer), tuning.CPU_BLOCK))[::step]
+    results = map_blocks(pack_block, spans(len(buffer), tuning.CPU_BLOCK))[::step]
     blocks = [result for result in results if result is not None]
     if len(blocks) < len(results) or any(a[1] > b[0] for a, b in itertools.pairwise(blocks)):
         return None

@@ -17,7 +17,7 @@ from gpuauc._backends.cpu.rowwise import labels_of
 from gpuauc._backends.cpu.scratch import scratch
 from gpuauc._backends.cpu.sorting import count_in_one_tie, run_bounds, sorted_blocks
 from gpuauc._backends.cpu.sums import LazyStanding, total_of
-from gpuauc._backends.cpu.threads import thread_map
+from gpuauc._backends.cpu.threads import map_blocks
 from gpuauc._backends.keys import Array
 from gpuauc._backends.types import Height, Rows
 
@@ -32,7 +32,7 @@ def sum_row_heights(rows: Rows, height: Height) -> tuple[float, int, int]:
             return tie[0]
         return int(np.count_nonzero(labels_of(words, *scratch(len(words), bool))))
 
-    pos_before = list(itertools.accumulate(thread_map(count_positives, blocks), initial=0))
+    pos_before = list(itertools.accumulate(map_blocks(count_positives, blocks), initial=0))
     rows_before = list(itertools.accumulate(map(len, blocks), initial=0))
     pos, neg = pos_before[-1], rows_before[-1] - pos_before[-1]
     totals = np.float64(pos), np.float64(neg)
@@ -54,7 +54,7 @@ def sum_row_heights(rows: Rows, height: Height) -> tuple[float, int, int]:
             terms *= height(LazyStanding(tp[:-1], tp[1:], find_fp_above, fp, *totals))
         return total_of(terms).item()
 
-    return sum(thread_map(sum_block, range(len(blocks))), 0.0), pos, neg
+    return sum(map_blocks(sum_block, range(len(blocks))), 0.0), pos, neg
 
 
 def _positive_ties(words: Array, pos: int) -> tuple[Array, Array, Array]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuauc._backends import tuning
-from gpuauc._backends.cpu.threads import thread_map
+from gpuauc._backends.cpu.threads import map_blocks
 from gpuauc._backends.keys import BFLOAT16, Array, ScoreFormat
 from gpuauc._backends.layout import spans
 from gpuauc._backends.types import DROPPED, POSITIVE, SUSPECT, SuspectRowsError
@@ -61,7 +61,7 @@ def assign_roles(
     if 0 < labels.size <= tuning.CPU_BLOCK:
         return roles_of(slice(None))
     roles = np.empty_like(labels, np.uint8)
-    thread_map(lambda span: np.copyto(roles[span], roles_of(span)), row_spans(labels))
+    map_blocks(lambda span: np.copyto(roles[span], roles_of(span)), row_spans(labels))
     return roles
 
 
@@ -134,5 +134,5 @@ def row_sums(matrix: Array, format: ScoreFormat, tolerance: float) -> tuple[Arra
         with np.errstate(all="ignore"):  # ``einsum``, because ``sum`` is slow on short rows
             return np.einsum("ij->i", block, dtype=np.result_type(block, np.float32))
 
-    sums = np.concatenate(thread_map(sums_of, row_spans(matrix)))
+    sums = np.concatenate(map_blocks(sums_of, row_spans(matrix)))
     return sums, not (1 - tolerance <= sums.min() and sums.max() <= 1 + tolerance)

@@ -11,7 +11,7 @@ import numpy as np
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.packing import BlockOfRows, Packing, pack
 from gpuauc._backends.cpu.presorted import pack_in_order, sort_ties
-from gpuauc._backends.cpu.threads import thread_count, thread_map
+from gpuauc._backends.cpu.threads import map_blocks, thread_count, thread_map
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
 from gpuauc._backends.types import Rows
@@ -37,7 +37,7 @@ def sorted_blocks(rows: Rows, packing: Packing) -> list[Block]:
         for words in _cut_between_ties(part, key_shift)
     ]
     if is_presorted:
-        thread_map(functools.partial(sort_ties, key_shift), [block.words for block in blocks])
+        map_blocks(functools.partial(sort_ties, key_shift), [block.words for block in blocks])
     return blocks
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu.scratch import scratch
-from gpuauc._backends.cpu.threads import thread_map
+from gpuauc._backends.cpu.threads import map_blocks
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
 from gpuauc._backends.types import Height, HeightSums, Standing, Tally
@@ -102,7 +102,8 @@ def sum_heights(
         return segments, segment_sums(terms, bounds), segment_sums(weights, bounds)
 
     total, divisor = np.zeros((2, len(pos)), dtype)
-    for segments, terms, weights in thread_map(sum_block, spans(len(tally.tp), tuning.CPU_BLOCK)):
+    blocks = spans(len(tally.tp), tuning.CPU_BLOCK)
+    for segments, terms, weights in map_blocks(sum_block, blocks, many_calls=True):
         total[segments] += terms
         divisor[segments] += weights
     return HeightSums(total, divisor, pos, neg)

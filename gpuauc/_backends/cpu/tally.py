@@ -12,7 +12,7 @@ from gpuauc._backends.cpu.entries import entries_of
 from gpuauc._backends.cpu.packing import Packing, indexed_packing
 from gpuauc._backends.cpu.scratch import scratch
 from gpuauc._backends.cpu.sorting import sorted_blocks
-from gpuauc._backends.cpu.threads import receive, thread_map
+from gpuauc._backends.cpu.threads import map_blocks, receive
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import whole_row_layout
 from gpuauc._backends.types import Rows, Tally
@@ -77,7 +77,7 @@ def tally(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
             entry_of_row[packing.row_numbers(words, steps)] = entries
         return local.starts[continues:] + carry.entries, local.segments[continues:]
 
-    heads = thread_map(add_block, range(len(blocks)))
+    heads = map_blocks(add_block, range(len(blocks)), many_calls=True)
     size = carries[-1].get().entries
 
     def trim(array: Array) -> Array:

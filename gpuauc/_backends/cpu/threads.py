@@ -36,12 +36,28 @@ def thread_count() -> int:
     return min(cores or 1, limit or tuning.CPU_MAX_THREADS, tuning.CPU_MAX_THREADS)
 
 
-def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def thread_map(
+    function: Callable[[Item], Result], items: Sequence[Item], most_threads: int | None = None
+) -> list[Result]:
     """Apply ``function`` to each item. Items start in order, so one may wait for an earlier one."""
-    n_threads = min(thread_count(), len(items)) if len(items) > 1 else 1
+    n_threads = min(thread_count(), len(items), most_threads or len(items)) if len(items) > 1 else 1
     if n_threads == 1:
         return reusing_scratch(_in_turn, function, items)
     return _Map(function, items, n_threads).run()
+
+
+def map_blocks(
+    function: Callable[[Item], Result], blocks: Sequence[Item], *, many_calls: bool = False
+) -> list[Result]:
+    """``thread_map`` for a pass over blocks of rows, whose calls are far shorter than a sort.
+
+    Each further thread waits for the GIL more often and holds more scratch, so it must have several
+    blocks to work on. A pass with dozens of calls for each block gets at most half the threads.
+    """
+    most_threads = max(2, len(blocks) // tuning.CPU_THREAD_BLOCKS)
+    if many_calls:
+        most_threads = min(most_threads, tuning.CPU_MAX_THREADS // 2)
+    return thread_map(function, blocks, most_threads)
 
 
 def _in_turn(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
