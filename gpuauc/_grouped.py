@@ -45,6 +45,9 @@ from gpuauc._warnings import warn
 
 Weight: TypeAlias = Literal["uniform", "rows", "positives", "pairs", "weights"]
 
+# With more columns, one-hot rows are a ranking task: one right answer in each group.
+LONGEST_ONE_HOT = 2
+
 
 class _Columns(NamedTuple):
     groups: Any
@@ -241,16 +244,17 @@ def score_groups(
 ) -> GroupedScores:
     """With a ``plan``, each group gets an interval."""
     with batch.backend:
-        # With more columns, one-hot rows are a ranking task: one right answer in each group.
-        align(batch, "binary", longest_one_hot=2)
+        align(batch, "binary", longest_one_hot=LONGEST_ONE_HOT)
         numbering = read_groups(batch, groups, "groups", dense=batch.weights is not None)
         if clusters is not None:
             clusters = read_groups(batch, clusters, "clusters", dense=True).numbers
-        compute = functools.partial(_scores_of, metric, numbering, batch.origin, plan, clusters)
+        compute = functools.partial(
+            scores_of_groups, metric, numbering, batch.origin, plan, clusters
+        )
         return compute_checked(batch, compute)
 
 
-def _scores_of(
+def scores_of_groups(
     metric: Metric,
     numbering: Numbering,
     origin: Origin,

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import torch.distributed as dist
 
+from gpuauc._grouped import GroupedScores
 from gpuauc._metrics.average_precision import AVERAGE_PRECISION
 from gpuauc._metrics.averaging import Average, Question, Undefined
 from gpuauc._metrics.roc_auc import roc_auc_up_to
@@ -19,7 +20,14 @@ from gpuauc._ranks.sampler import EvalSampler
 from gpuauc._streams.accumulator import Accumulator
 from gpuauc._torch import untraced
 
-__all__ = ["EvalSampler", "average_precision", "gather", "roc_auc"]
+__all__ = [
+    "EvalSampler",
+    "average_precision",
+    "gather",
+    "grouped_average_precision",
+    "grouped_roc_auc",
+    "roc_auc",
+]
 
 
 @untraced
@@ -69,6 +77,40 @@ def average_precision(
 
 
 @untraced
+def grouped_roc_auc(
+    acc: Accumulator, group: dist.ProcessGroup | None = None, *, max_fpr: float | None = None
+) -> GroupedScores:
+    """The ROC AUC within each group of rows, which may span ranks. Every rank gets every value.
+
+    Parameters
+    ----------
+    acc : Accumulator
+        This rank's rows, from an accumulator with ``grouped=True``.
+    group : torch.distributed.ProcessGroup, optional
+        The ranks that take part; by default, all.
+    max_fpr : float, optional
+        As for `gpuauc.grouped_roc_auc`.
+
+    Examples
+    --------
+    >>> import gpuauc, gpuauc.distributed
+    >>> acc = gpuauc.Accumulator(grouped=True)
+    >>> acc.update([0, 1, 1, 0], [1, 2, 3, 4], groups=[7, 7, 9, 9])
+    >>> gpuauc.distributed.grouped_roc_auc(acc).mean()
+    0.5
+    """
+    return _scores_by_group(acc, group, lambda: Question(roc_auc_up_to(max_fpr)))
+
+
+@untraced
+def grouped_average_precision(
+    acc: Accumulator, group: dist.ProcessGroup | None = None
+) -> GroupedScores:
+    """The average precision within each group of rows. See `grouped_roc_auc`."""
+    return _scores_by_group(acc, group, lambda: Question(AVERAGE_PRECISION))
+
+
+@untraced
 def gather(acc: Accumulator, group: dist.ProcessGroup | None = None) -> Accumulator:
     """A new accumulator with all ranks' rows, on every rank: for curves and intervals."""
     return agreement.gather(Ranks(group), acc) if is_distributed() else acc.__copy__()
@@ -77,3 +119,11 @@ def gather(acc: Accumulator, group: dist.ProcessGroup | None = None) -> Accumula
 def _answer(acc: Accumulator, group: dist.ProcessGroup | None, ask: Callable[[], Question]) -> Any:
     """The question is made late, so that one rank's bad keyword raises on all of them."""
     return agreement.answer(Ranks(group), acc, ask) if is_distributed() else acc._answer(ask())
+
+
+def _scores_by_group(
+    acc: Accumulator, group: dist.ProcessGroup | None, ask: Callable[[], Question]
+) -> GroupedScores:
+    if is_distributed():
+        return agreement.scores_by_group(Ranks(group), acc, ask)
+    return acc._scores_by_group(ask().metric)

@@ -22,6 +22,12 @@ def read_groups(batch: Batch, groups: Any, name: str, *, dense: bool) -> Numberi
     """Number the ``groups`` of an aligned batch. They take the shapes that a mask takes."""
     if not len(batch.labels):
         raise no_rows_error(batch)
+    keys, names = keys_of_rows(batch, groups, name)
+    return replace(number_keys(batch.backend, keys, dense=dense), names=names)
+
+
+def keys_of_rows(batch: Batch, groups: Any, name: str) -> tuple[Array, Array | None]:
+    """Each row's integer key, sound wherever the row is kept, and their names if they are codes."""
     backend = batch.backend
     argument = batch.include(read_argument(name, groups))
     keys, names, is_key = read_keys(argument, backend)
@@ -37,7 +43,7 @@ def read_groups(batch: Batch, groups: Any, name: str, *, dense: bool) -> Numberi
                 f"{name} is missing or not a whole number in {located(is_bad, values)}. "
                 "Give every row an integer, a string or a date, or drop those rows with mask=."
             )
-    return replace(number_keys(backend, keys, dense=dense), names=names)
+    return keys, names
 
 
 def read_keys(argument: Argument, backend: Backend) -> tuple[Array, Array | None, Array | None]:

@@ -11,19 +11,24 @@ import functools
 import math
 import traceback
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gpuauc._backends.cpu import CPU
 from gpuauc._backends.keys import ScoreFormat
+from gpuauc._grouped import GroupedScores
 from gpuauc._inputs.errors import TOO_HEAVY
 from gpuauc._inputs.labels import negative_among
 from gpuauc._metrics.averaging import Question
 from gpuauc._ranking.tally import NoRowsError
 from gpuauc._ranks.collectives import Ranks
+from gpuauc._ranks.groups import scores_over_ranks
 from gpuauc._ranks.score_ranges import area_of_summed_histograms, area_over_ranks
 from gpuauc._ranks.source import AllRanks
 from gpuauc._streams.accumulator import Accumulator
 from gpuauc._streams.binary_state import BinaryState
+from gpuauc._streams.group_keys import KeyDtype, common_key_dtype
+from gpuauc._streams.grouped_state import GroupedState
 from gpuauc._streams.matrix_state import MatrixState
 from gpuauc._streams.options import Options, check_mergeable
 from gpuauc._streams.state import State, ranking
@@ -33,7 +38,7 @@ from gpuauc._streams.widening import common_format
 class Summary(NamedTuple):
     """What the ranks tell each other first."""
 
-    question: tuple[Any, ...] | None
+    call: tuple[Any, ...]  # the function and its keywords
     options: Options
     negative: Any
     format: ScoreFormat | None = None
@@ -41,6 +46,7 @@ class Summary(NamedTuple):
     is_exact: bool = True
     is_split: bool = False
     weight: float | None = None  # in all, if any row has one
+    key_dtype: KeyDtype | None = None
 
 
 @contextlib.contextmanager
@@ -62,9 +68,11 @@ def together(ranks: Ranks) -> Iterator[list[Any]]:
 
 def answer(ranks: Ranks, accumulator: Accumulator, ask: Callable[[], Question]) -> Any:
     with together(ranks):
-        state, summaries = _meet(ranks, accumulator, ask)
-        question, options, format = ask(), state.options, _format_of(summaries)
-        contents = state.contents or (
+        state, question = _state_of(accumulator), ask()
+        pooled = state.pooled()
+        summaries = _meet(ranks, replace(state, contents=pooled), "answer", question)
+        options, format = state.options, _format_of(summaries)
+        contents = pooled or (
             MatrixState(CPU, format, bool(options.softmax))
             if options.n_columns
             else BinaryState(CPU, format)
@@ -88,9 +96,27 @@ def answer(ranks: Ranks, accumulator: Accumulator, ask: Callable[[], Question]) 
             return accumulator._exported(question.answer(source, options.task))
 
 
+def scores_by_group(
+    ranks: Ranks, accumulator: Accumulator, ask: Callable[[], Question]
+) -> GroupedScores:
+    with together(ranks):
+        state, question = _state_of(accumulator), ask()
+        state.check_grouped()
+        summaries = _meet(ranks, state, "scores_by_group", question)
+        if not (dtypes := [s.key_dtype for s in summaries if s.key_dtype is not None]):
+            raise NoRowsError
+        dtype, format = functools.reduce(common_key_dtype, dtypes), _format_of(summaries)
+        ours = state.contents or GroupedState(CPU, format)
+        assert isinstance(ours, GroupedState)
+        with ours.backend, ranking():
+            ours = ours.widened(format).with_key_dtype(dtype)
+            return scores_over_ranks(ranks, ours, question.metric, accumulator._stream.origin)
+
+
 def gather(ranks: Ranks, accumulator: Accumulator) -> Accumulator:
     with together(ranks):
-        state, _ = _meet(ranks, accumulator, None)
+        state = _state_of(accumulator)
+        _meet(ranks, state, "gather", None)
         whole, backend = (
             accumulator._empty_twin(),
             state.contents.backend if state.contents else CPU,
@@ -102,16 +128,17 @@ def gather(ranks: Ranks, accumulator: Accumulator) -> Accumulator:
         return whole
 
 
-def _meet(
-    ranks: Ranks, accumulator: Accumulator, ask: Callable[[], Question] | None
-) -> tuple[State, list[Summary]]:
+def _state_of(accumulator: Accumulator) -> State:
     if not isinstance(accumulator, Accumulator):
         raise TypeError(f"acc must be an Accumulator, not {type(accumulator).__name__}.")
-    state = accumulator._stream.sound_state()
-    summaries = ranks.gather_objects(_summary(state, ask() if ask else None))
+    return accumulator._stream.sound_state()
+
+
+def _meet(ranks: Ranks, state: State, function: str, question: Question | None) -> list[Summary]:
+    summaries = ranks.gather_objects(_summary(state, function, question))
     first = summaries[0]
     for number, summary in enumerate(summaries):
-        if summary.question != first.question:
+        if summary.call != first.call:
             raise ValueError(
                 f"Ranks 0 and {number} differ in the function called or in its keywords. "
                 "Make the same call on every rank."
@@ -119,33 +146,24 @@ def _meet(
         check_mergeable(first.options, summary.options, is_exact=False)
     negatives = [summary.negative for summary in summaries]
     negative_among(negatives, first.options.pos_label, first.options.task)
-    return state, summaries
+    return summaries
 
 
-def _summary(state: State, question: Question | None) -> Summary:
-    asked = None
+def _summary(state: State, function: str, question: Question | None) -> Summary:
+    call: tuple[Any, ...] = (function,)
     if question:
         state.check(question)
-        metric = question.metric
-        asked = (
-            metric.name,
-            metric.parameters,
-            question.average,
-            question.undefined,
-            question.multi_class,
-        )
-    summary = Summary(asked, state.options, state.negative)
+        call += question.metric.name, question.metric.parameters
+        call += question.average, question.undefined, question.multi_class
+    summary = Summary(call, state.options, state.negative)
     if not (contents := state.contents):
         return summary
+    summary = summary._replace(format=contents.format, nbytes=contents.nbytes)
+    if isinstance(contents, GroupedState):
+        return summary._replace(key_dtype=contents.keys.dtype if contents.keys else None)
     with contents.backend:
         weight = contents.total_weight()
-    return summary._replace(
-        format=contents.format,
-        nbytes=contents.nbytes,
-        is_exact=contents.is_exact,
-        is_split=state.is_split,
-        weight=weight,
-    )
+    return summary._replace(is_exact=contents.is_exact, is_split=state.is_split, weight=weight)
 
 
 def _format_of(summaries: list[Summary]) -> ScoreFormat:

@@ -8,9 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from gpuauc._evaluation.evaluation import Evaluation
+from gpuauc._grouped import GroupedScores
 from gpuauc._inputs.libraries import export
 from gpuauc._metrics.average_precision import AVERAGE_PRECISION
 from gpuauc._metrics.averaging import Average, Question, Undefined
+from gpuauc._metrics.metric import Metric
 from gpuauc._metrics.roc_auc import (
     ROC_AUC,
     roc_auc_up_to,
@@ -51,6 +53,8 @@ class Accumulator:
         are binary input.
     class_axis : int, optional
         The axis of the scores that holds the classes, where more than one would fit.
+    grouped : bool
+        Keep each binary row's user, query or document, for `grouped_roc_auc`.
 
     Examples
     --------
@@ -74,30 +78,36 @@ class Accumulator:
         *,
         labels: Any = None,
         class_axis: int | None = None,
+        grouped: bool = False,
     ) -> None:
-        given = Options(
-            num_classes, num_labels, pos_label, ignore_index, softmax, max_bytes, labels, class_axis
-        )
+        given = Options(num_classes, num_labels, pos_label, ignore_index, softmax, max_bytes)
+        given = given._replace(labels=labels, class_axis=class_axis, grouped=grouped)
         self._stream = Stream(read_options(given), device)
 
     # Rows in
 
     def update(
-        self, y_true: Any, y_score: Any, *, sample_weight: Any = None, mask: Any = None
+        self,
+        y_true: Any,
+        y_score: Any,
+        *,
+        sample_weight: Any = None,
+        mask: Any = None,
+        groups: Any = None,
     ) -> None:
         """Copy a batch in. The arguments are those of `roc_auc_score`, and it may be empty.
+
+        With ``grouped=True`` it needs ``groups``, as for `gpuauc.grouped_roc_auc`. A group's rows
+        may come in any batches.
 
         On a CPU a bad value raises here, and the batch leaves no trace. A GPU is not waited for,
         so there it raises at the next result, and at every one until `reset`.
         """
         stream = self._stream
         with stream.lock:
-            if (
-                sample_weight is not None
-                or mask is not None
-                or not stream.shortcut(y_true, y_score)
-            ):
-                stream.add(y_true, y_score, sample_weight, mask)
+            is_plain = sample_weight is None and mask is None and groups is None
+            if not (is_plain and stream.shortcut(y_true, y_score)):
+                stream.add(y_true, y_score, sample_weight, mask, groups)
 
     def merge(self, other: Accumulator) -> None:
         """Add the rows of ``other``, which may be on any device and stays as it is."""
@@ -137,6 +147,24 @@ class Accumulator:
     ) -> Any:
         """Average precision of the rows so far; NaN, with a warning, if none is positive."""
         return self._answer(Question(AVERAGE_PRECISION, average, undefined))
+
+    def grouped_roc_auc(self, *, max_fpr: float | None = None) -> GroupedScores:
+        """The ROC AUC within each group, as `gpuauc.grouped_roc_auc` gives it.
+
+        Examples
+        --------
+        >>> from gpuauc import Accumulator
+        >>> accumulator = Accumulator(grouped=True)
+        >>> accumulator.update([0, 1], [1, 3], groups=["ann", "bob"])
+        >>> accumulator.update([1, 0], [2, 4], groups=["ann", "bob"])
+        >>> accumulator.grouped_roc_auc().values
+        array([1., 0.])
+        """
+        return self._scores_by_group(roc_auc_up_to(max_fpr))
+
+    def grouped_average_precision(self) -> GroupedScores:
+        """The average precision within each group. See `gpuauc.grouped_average_precision`."""
+        return self._scores_by_group(AVERAGE_PRECISION)
 
     def evaluate(self, column: int | None = None) -> Evaluation:
         """The rows so far, ranked for curves, operating points and intervals.
@@ -197,6 +225,9 @@ class Accumulator:
 
     def _answer(self, question: Question) -> Any:
         return self._exported(self._stream.sound_state().answer(question))
+
+    def _scores_by_group(self, metric: Metric) -> GroupedScores:
+        return self._stream.sound_state().scores_by_group(metric, self._stream.origin)
 
     def _exported(self, result: Any) -> Any:
         return export(result, self._stream.origin) if isinstance(result, np.ndarray) else result

@@ -56,9 +56,12 @@ class BatchChecker:
         if batch.task == "multiclass":
             classes = self._classes(batch)
             return Matrix(batch.backend, batch.format, batch.scores, classes, None, batch.weights)
-        return batch.rows(
-            self._roles_later(batch) if self.checks_later(batch) else self._roles(batch)
-        )
+        return batch.rows(self.roles(batch))
+
+    def roles(self, batch: Batch, *, at_once: bool = False) -> Array:
+        """Of binary or multilabel input. ``at_once`` raises now, even if a GPU must be awaited."""
+        is_later = self.checks_later(batch) and not at_once
+        return self._roles_later(batch) if is_later else self._roles(batch)
 
     def checks_later(self, batch: Batch) -> bool:
         """Whether a bad value in the batch would raise only at the next result."""

@@ -5,6 +5,7 @@ docs/streams.md lists the names. Reading checks every array, since kernels index
 
 from __future__ import annotations
 
+import itertools
 import os
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,16 @@ from typing import Any
 import numpy as np
 
 from gpuauc._backends.cpu import CPU
-from gpuauc._backends.keys import FLOAT64, Array, ScoreFormat, score_format
+from gpuauc._backends.keys import FLOAT64, FORMAT_OF_DTYPE, Array, ScoreFormat, score_format
 from gpuauc._backends.types import (
     DROPPED,
     POSITIVE,
+    Rows,
 )
 from gpuauc._ranking.columns import Matrix
 from gpuauc._streams.binary_state import BinaryState
+from gpuauc._streams.group_keys import GroupKeys, as_bytes, from_bytes, merged_names
+from gpuauc._streams.grouped_state import GroupedState
 from gpuauc._streams.matrix_state import MatrixState, arrays_of
 from gpuauc._streams.options import Options, read_options
 from gpuauc._streams.score_counts import (
@@ -26,7 +30,7 @@ from gpuauc._streams.score_counts import (
 )
 from gpuauc._streams.state import State
 
-VERSION = 1
+VERSION = 2
 _MARK = "gpuauc_accumulator"
 _WEIGHT_DTYPES = np.float32, np.float64
 
@@ -80,6 +84,8 @@ def encode(state: State) -> Arrays:
         fields |= {"n_given": contents.n_given, **arrays_of(contents.rows)}
         for index, column in enumerate(contents.columns):
             fields |= _binary_fields(column, f"column{index}_")
+    elif isinstance(contents, GroupedState):
+        fields |= _grouped_fields(contents)
     arrays = {name: np.asarray(value) for name, value in fields.items() if value is not None}
     return {**arrays, "n_arrays": np.asarray(len(arrays) + 1)}
 
@@ -107,6 +113,18 @@ def _binary_fields(state: BinaryState, prefix: str) -> dict[str, Any]:
     for name in ("keys", "tp", "fp", "mixed", "shift", "n_neg", "n_pos") if state.counts else ():
         fields[name] = getattr(state.counts, name)
     return {prefix + name: value for name, value in fields.items()}
+
+
+def _grouped_fields(state: GroupedState) -> dict[str, Any]:
+    fields: dict[str, Any] = {"n_given": state.n_given}
+    if (rows := state.rows) and (keys := state.keys):
+        fields |= {"scores": rows.scores, "roles": rows.roles, "weights": rows.weights}
+        fields |= {"groups": keys.values, "group_dtype": keys.dtype.str, "names": keys.names}
+        if keys.names is not None and keys.dtype.kind in "SU":  # NumPy would cut a final NUL
+            names = as_bytes(keys.names)
+            fields["names"] = np.frombuffer(b"".join(names), np.uint8)
+            fields["name_ends"] = np.cumsum(list(map(len, names)), dtype=np.int64)
+    return fields
 
 
 class _Fields:
@@ -150,8 +168,10 @@ def _snapshot(fields: _Fields) -> State:
     if scalars["num_classes"]:
         scalars["pos_label"] = None  # 0.1.0 took a pos_label of 1 there, and ignored it
     options = read_options(Options(**scalars, labels=fields.arrays.get("labels")))
-    contents: BinaryState | MatrixState | None = None
-    if "dtype" in fields:
+    contents: BinaryState | MatrixState | GroupedState | None = None
+    if "dtype" in fields and options.grouped:
+        contents = _grouped(fields, score_format(fields.value("dtype")))
+    elif "dtype" in fields:
         format = score_format(fields.value("dtype"))
         contents = (
             _matrix(fields, format, options) if options.n_columns else _binary(fields, format)
@@ -206,3 +226,33 @@ def _matrix(fields: _Fields, format: ScoreFormat, options: Options) -> MatrixSta
         for index in range(n_columns if "column0_n_given" in fields else 0)
     )
     return MatrixState(CPU, format, bool(options.softmax), fields.count("n_given"), rows, columns)
+
+
+def _grouped(fields: _Fields, format: ScoreFormat) -> GroupedState:
+    if "scores" not in fields:
+        return GroupedState(CPU, format, fields.count("n_given"))
+    _require_numbers(scores := fields.array("scores", format.storage), format)
+    rows = Rows(CPU, format, scores, fields.array("roles", np.uint8, shape=scores.shape))
+    _require(rows.roles.max() <= POSITIVE, "roles")
+    rows.weights = fields.weights(rows.roles <= POSITIVE) if "weights" in fields else None
+    return GroupedState(
+        CPU, format, fields.count("n_given"), rows, _group_keys(fields, scores.shape)
+    )
+
+
+def _group_keys(fields: _Fields, shape: tuple[int, ...]) -> GroupKeys:
+    values = fields.array("groups", *FORMAT_OF_DTYPE, shape=shape)
+    dtype = np.dtype(fields.value("group_dtype"))
+    if dtype.kind in "biu":
+        _require(np.can_cast(values.dtype, dtype), "groups")
+        return GroupKeys(values, dtype)
+    _require(dtype.kind in "SUmM", "group_dtype")
+    if dtype.kind in "mM":
+        names = fields.array("names", dtype)
+    else:
+        text, ends = fields.array("names", np.uint8).tobytes(), fields.array("name_ends", np.int64)
+        names = from_bytes([text[a:b] for a, b in itertools.pairwise([0, *ends.tolist()])], dtype)
+    codes, names = merged_names([names])
+    _require(np.array_equal(codes, np.arange(len(codes))), "names")
+    _require(values.dtype == np.int32 and values.min() >= 0 and values.max() < len(names), "groups")
+    return GroupKeys(values, dtype, names)

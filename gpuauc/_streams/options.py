@@ -9,6 +9,7 @@ from gpuauc._inputs.labels import negative_among
 from gpuauc._inputs.options import (
     LabelOptions,
     read_count,
+    read_flag,
     read_label_options,
 )
 from gpuauc._inputs.shapes import check_options
@@ -27,6 +28,7 @@ class Options(NamedTuple):
     max_bytes: int | None = None
     labels: Any = None  # a tuple; None if the classes are the column numbers
     class_axis: int | None = None
+    grouped: bool | None = None  # None for False, so that files and ``repr`` leave it out
 
     @property
     def task(self) -> Task:
@@ -51,6 +53,7 @@ def read_options(given: Options) -> Options:
     options = given._replace(
         num_classes=_optional_count("num_classes", given.num_classes, 2),
         num_labels=_optional_count("num_labels", given.num_labels, 1),
+        grouped=(given.grouped is not None and read_flag("grouped", given.grouped)) or None,
         **read._asdict(),
     )
     if classes := read.labels:
@@ -71,8 +74,17 @@ def read_options(given: Options) -> Options:
             "matrix, not both."
         )
     check_options(read, options.task, has_columns=True)
+    if options.grouped:
+        _check_groupable(options)
     least = MIN_BYTES_PER_COLUMN * (options.n_columns or 1)
     return options._replace(max_bytes=_optional_count("max_bytes", given.max_bytes, least))
+
+
+def check_groups_given(options: Options, groups: Any) -> None:
+    if options.grouped and groups is None:
+        raise ValueError("This Accumulator has grouped=True. Pass each row's key as groups=.")
+    if groups is not None and not options.grouped:
+        raise ValueError("This Accumulator keeps no groups. Create it with grouped=True.")
 
 
 def check_mergeable(ours: Options, theirs: Options, *, is_exact: bool) -> None:
@@ -82,6 +94,10 @@ def check_mergeable(ours: Options, theirs: Options, *, is_exact: bool) -> None:
     is_other_softmax = ours.softmax != theirs.softmax and not is_undecided
     if not ours.num_classes:
         is_other_softmax = bool(ours.softmax) != bool(theirs.softmax)
+    if ours.grouped != theirs.grouped:
+        raise ValueError(
+            "An Accumulator with grouped=True and one without cannot be merged. Create them alike."
+        )
     differences = {
         "num_classes": ours.num_classes != theirs.num_classes,
         "num_labels": ours.num_labels != theirs.num_labels,
@@ -96,6 +112,19 @@ def check_mergeable(ours: Options, theirs: Options, *, is_exact: bool) -> None:
                 f"Accumulators with {name}={getattr(ours, name)!r} and "
                 f"{name}={getattr(theirs, name)!r} cannot be merged. Create them alike."
             )
+
+
+def _check_groupable(options: Options) -> None:
+    if options.n_columns:
+        raise ValueError(
+            "grouped=True is for binary input. Keep one Accumulator for each class or label, or "
+            "for two score columns leave num_classes out."
+        )
+    if options.max_bytes is not None:
+        raise ValueError(
+            "grouped=True must keep every row with its key, so its memory cannot be bounded. "
+            "Leave max_bytes out."
+        )
 
 
 def _optional_count(name: str, value: object, least: int) -> int | None:

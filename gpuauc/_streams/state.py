@@ -18,13 +18,15 @@ from gpuauc._backends.types import (
 )
 from gpuauc._evaluation.evaluation import Evaluation
 from gpuauc._evaluation.other_columns import other_column_auc
+from gpuauc._grouped import GroupedScores
 from gpuauc._inputs.errors import NOT_PROBABILITIES, TOO_HEAVY
 from gpuauc._metrics.averaging import Question
-from gpuauc._metrics.metric import Areas
+from gpuauc._metrics.metric import Areas, Metric
 from gpuauc._ranking.scales import from_log_odds, from_softmax_scores
 from gpuauc._ranking.tally import NoRowsError
 from gpuauc._streams.binary_state import BinaryState, joined
 from gpuauc._streams.entries import entries_of
+from gpuauc._streams.grouped_state import GroupedState
 from gpuauc._streams.matrix_state import MatrixState
 from gpuauc._streams.options import Options
 from gpuauc._streams.score_counts import (
@@ -35,7 +37,7 @@ from gpuauc._streams.score_counts import (
 @dataclass(frozen=True, slots=True)
 class State:
     options: Options
-    contents: BinaryState | MatrixState | None = None  # None before the first row
+    contents: BinaryState | MatrixState | GroupedState | None = None  # None before the first row
     negative: Any = None  # the label that is not positive, once it has been seen
     n_not_summing: int = 0  # multi-class rows that are not probabilities; a CPU refuses those
     fault: str | None = None  # what was wrong with a batch whose update could not raise
@@ -59,6 +61,20 @@ class State:
                 "ranking is left. Raise max_bytes, or average over columns against the rest."
             )
 
+    def check_grouped(self) -> None:
+        if not self.options.grouped:
+            raise ValueError(
+                "This Accumulator keeps no groups. Create it with grouped=True, and pass groups= "
+                "to update()."
+            )
+
+    def pooled(self) -> BinaryState | MatrixState | None:
+        """The contents, without any groups."""
+        if not isinstance(self.contents, GroupedState):
+            return self.contents
+        with self.contents.backend:
+            return self.contents.pooled()
+
     @property
     def is_split(self) -> bool:
         """Whether a matrix has outgrown ``max_bytes``, and is kept column by column."""
@@ -71,6 +87,13 @@ class State:
             if isinstance(contents, BinaryState):
                 return question.metric.value(contents.area(question.metric))
             return question.answer(contents, self.options.task)
+
+    def scores_by_group(self, metric: Metric, origin: Origin) -> GroupedScores:
+        self.check_grouped()
+        if not isinstance(self.contents, GroupedState):
+            raise NoRowsError
+        with self.contents.backend, ranking():
+            return self.contents.scores(metric, origin)
 
     def roc_auc_bounds(self, question: Question) -> tuple[Any, Any]:
         """An average is off by at most the same average of its parts' errors."""
@@ -117,10 +140,10 @@ class State:
 
     @contextlib.contextmanager
     def _ranking(self) -> Iterator[BinaryState | MatrixState]:
-        if self.contents is None:
+        if (contents := self.pooled()) is None:
             raise NoRowsError
-        with self.contents.backend, ranking():
-            yield self.contents
+        with contents.backend, ranking():
+            yield contents
 
 
 @contextlib.contextmanager

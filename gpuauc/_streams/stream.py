@@ -6,6 +6,7 @@ one step, of the store or of `_commit`, so Ctrl-C leaves them wholly in or wholl
 
 from __future__ import annotations
 
+import math
 import threading
 from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeAlias
@@ -14,13 +15,18 @@ from gpuauc._backends.keys import ScoreFormat
 from gpuauc._backends.protocol import Backend
 from gpuauc._backends.row_store import LabelCodes, RowStore, Shortcut
 from gpuauc._backends.select import HOST, Origin, select_backend
+from gpuauc._backends.types import Rows
+from gpuauc._grouped import LONGEST_ONE_HOT
 from gpuauc._inputs.batch import Batch, origin_of_rows, read_batch
 from gpuauc._inputs.frames import named_columns
+from gpuauc._inputs.groups import keys_of_rows
 from gpuauc._inputs.shapes import Earlier, align
 from gpuauc._streams.batch_checker import BatchChecker
 from gpuauc._streams.binary_store import HistogramStore, ScoreStore, binary_store
+from gpuauc._streams.grouped_state import GroupedState
+from gpuauc._streams.grouped_store import GroupedStore
 from gpuauc._streams.matrix_store import MatrixStore
-from gpuauc._streams.options import Options, check_mergeable
+from gpuauc._streams.options import Options, check_groups_given, check_mergeable
 from gpuauc._streams.pending import PendingBatches
 from gpuauc._streams.state import State, ranking
 from gpuauc._streams.widening import (
@@ -28,7 +34,7 @@ from gpuauc._streams.widening import (
     widened,
 )
 
-Store: TypeAlias = ScoreStore | HistogramStore | MatrixStore
+Store: TypeAlias = ScoreStore | HistogramStore | MatrixStore | GroupedStore
 
 
 def no_shortcut(y_true: Any, y_score: Any) -> bool:
@@ -59,8 +65,9 @@ class Stream:
         """The rows that the store has been given, which pending ones are not among."""
         return self.store.n_given if self.store else 0
 
-    def add(self, y_true: Any, y_score: Any, sample_weight: Any, mask: Any) -> None:
+    def add(self, y_true: Any, y_score: Any, sample_weight: Any, mask: Any, groups: Any) -> None:
         self.shortcut, options = no_shortcut, self.options
+        check_groups_given(options, groups)
         backend = self._backend_for(origin_of_rows(y_true, y_score))
         batch = read_batch(
             y_true, y_score, options.label_options, sample_weight, mask, backend=backend
@@ -69,7 +76,9 @@ class Stream:
             return
         with backend, ranking(), self._order(backend):
             self._align(batch)
-            if self.store and self._pending and self._pending.suits(batch):
+            if options.grouped:
+                self._store_grouped_batch(batch, groups)
+            elif self.store and self._pending and self._pending.suits(batch):
                 if self._pending.is_full:
                     self._store_pending()
                 self._pending.hold(batch)
@@ -119,7 +128,8 @@ class Stream:
     def _align(self, batch: Batch) -> None:
         options = self.options
         earlier = Earlier(self._checker.negative, self._class_axis) if self.store else None
-        align(batch, options.task, options.n_columns, earlier=earlier)
+        longest = LONGEST_ONE_HOT if options.grouped else math.inf
+        align(batch, options.task, options.n_columns, longest_one_hot=longest, earlier=earlier)
         if len(batch.cell_shape) > 2:  # a later batch may have as many tokens as classes
             self._class_axis = batch.class_axis
         if options.num_classes and batch.score_columns:
@@ -143,11 +153,13 @@ class Stream:
         common = format if old is None else common_format(old.format, format)
         if old is not None and old.format is common and old.backend is backend:
             return old
-        store: Store = (
-            binary_store(backend, common, options.max_bytes)
-            if options.task == "binary"
-            else MatrixStore(backend, common, options.max_bytes, softmax=bool(options.softmax))
-        )
+        store: Store
+        if options.grouped:
+            store = GroupedStore(backend, common)
+        elif options.task == "binary":
+            store = binary_store(backend, common, options.max_bytes)
+        else:
+            store = MatrixStore(backend, common, options.max_bytes, softmax=bool(options.softmax))
         if old is not None:
             store.absorb(old.contents().on(backend).widened(common))  # type: ignore[arg-type]
         return store
@@ -161,7 +173,7 @@ class Stream:
         self._pending = None
         with _Attempt(self, self._checker):
             if not (rows and codes and rows.take(batch.labels, batch.scores, codes, batch.keep)):
-                store.add(self._checker.checked(batch))  # type: ignore[arg-type]
+                store.add(self._checker.checked(batch))  # type: ignore[arg-type, union-attr]
             self._commit(store, batch.origin)
         if given_format is store.format:
             with suppress(MemoryError):  # the batch is stored, so it must not seem to be refused
@@ -169,9 +181,24 @@ class Stream:
             if self._may_wait(store, batch):
                 self._pending = PendingBatches(batch)
 
+    def _store_grouped_batch(self, batch: Batch, groups: Any) -> None:
+        keys, names = keys_of_rows(batch, groups, "groups")
+        store = self._store_for(batch.backend, batch.format)
+        assert isinstance(store, GroupedStore)
+        batch.scores = widened(batch.backend, batch.scores, batch.format, store.format)
+        batch.format = store.format
+        # Only such a batch may be left to a GPU, whose notes on a refused one could not be undone.
+        later = batch.backend.is_asynchronous and store.is_sure_to_take(keys, names)
+        with _Attempt(self, self._checker):
+            roles = self._checker.roles(batch, at_once=not later)
+            rows = Rows(batch.backend, batch.format, batch.scores, roles, batch.weights)
+            store.absorb(GroupedState.of_rows(rows, keys, names, drop_later=later))
+            self._commit(store, batch.origin)
+
     def _row_store(self, store: Store, batch: Batch) -> tuple[RowStore | None, LabelCodes | None]:
         """What checks and stores such a batch in one pass, if it is plain enough."""
-        if isinstance(store, MatrixStore) or batch.weights is not None or batch.names is not None:
+        is_plain = batch.weights is None and batch.names is None
+        if isinstance(store, MatrixStore | GroupedStore) or not is_plain:
             return None, None
         return store.row_store(), self._checker.codes(batch.backend)
 
@@ -198,7 +225,7 @@ class Stream:
         if store and pending and (batch := pending.joined()):
             before = store.n_given
             try:
-                store.add(self._checker.checked(batch))  # type: ignore[arg-type]
+                store.add(self._checker.checked(batch))  # type: ignore[arg-type, union-attr]
                 pending.clear()
             except BaseException:
                 if store.n_given != before:  # stored, and only then interrupted

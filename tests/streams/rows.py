@@ -37,9 +37,13 @@ def weights(size, seed=1234):
     return np.maximum(np.random.default_rng(seed).random(size) - 0.1, 0)
 
 
-def filled(y_true, y_score, *, batch=100, put=np.asarray, sample_weight=None, mask=None, **options):
-    accumulator = Accumulator(**options)
-    extras = {"sample_weight": sample_weight, "mask": mask}
+def users(size, n_users=20, seed=7):
+    return np.random.default_rng(seed).integers(n_users, size=size)
+
+
+def filled(y_true, y_score, *, batch=100, put=np.asarray, **options):
+    extras = {name: options.pop(name, None) for name in ("sample_weight", "mask", "groups")}
+    accumulator = Accumulator(grouped=extras["groups"] is not None, **options)
     for start in range(0, len(y_true), batch):
         part = slice(start, start + batch)
         given = {name: put(array[part]) for name, array in extras.items() if array is not None}

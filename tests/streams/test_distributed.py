@@ -11,7 +11,8 @@ import pytest
 
 import gpuauc
 from tests.arrays import assert_close, to_numpy
-from tests.streams.rows import S, Y, binary, filled, multiclass, multilabel, weights
+from tests.streams.rows import S, Y, binary, filled, multiclass, multilabel, users, weights
+from tests.streams.test_grouped import KEYS
 
 torch = pytest.importorskip("torch")
 dist = pytest.importorskip("torch.distributed")
@@ -22,7 +23,7 @@ def put_on(device):
     """Tensors, as a job has, wherever PyTorch can hold them."""
     if device == "cuda" and not torch.cuda.is_available():
         return np.asarray
-    return lambda array: torch.tensor(array, device=device)
+    return lambda array: torch.tensor(array, device=device) if array.dtype.kind in "bif" else array
 
 
 def shard(group, rank, rows, options):
@@ -213,6 +214,84 @@ def test_max_bytes(on_ranks, device):
     for _, (low, high), size, roc_auc in on_ranks(gathered, rows, options):
         assert low < min(exact, roc_auc) <= max(exact, roc_auc) < high < low + 0.03
         assert size <= 8192
+
+
+def by_group(group, rank, rows, options):
+    accumulator = shard(group, rank, rows, options)
+    return (
+        distributed.grouped_roc_auc(accumulator, group, max_fpr=0.7).to_dict(),
+        distributed.grouped_average_precision(accumulator, group).to_dict(),
+        distributed.gather(accumulator, group).grouped_average_precision().to_dict(),
+        distributed.roc_auc(accumulator, group),
+    )
+
+
+@pytest.mark.parametrize(
+    "kind", ["bool", "int64", "uint64", "str", "bytes with final NULs", "dates"]
+)
+def test_groups(on_ranks, device, kind):
+    rows, groups = binary(600, distinct=30), KEYS[kind]
+    extras = {"sample_weight": weights(600)} if kind == "str" else {}
+    partial = gpuauc.grouped_roc_auc(*rows, groups, max_fpr=0.7, **extras).to_dict()
+    precision = gpuauc.grouped_average_precision(*rows, groups, **extras).to_dict()
+    for *tables, pooled in on_ranks(by_group, rows, {"groups": groups, "device": device, **extras}):
+        for table, expected in zip(tables, [partial, precision, precision], strict=True):
+            assert table["groups"].dtype == expected["groups"].dtype
+            assert table["groups"].tolist() == expected["groups"].tolist()
+            for name in "values", "n_pos", "n_neg", "weights":
+                assert_close(table[name], expected[name])
+        assert_close(pooled, gpuauc.roc_auc_score(*rows, **extras))
+
+
+def with_keys(group, rank, keys, device):
+    """Rank 0 has a negative, and ranks 1 and 2 a positive on either side of it."""
+    accumulator = gpuauc.Accumulator(
+        grouped=str(keys[rank]) != "none", device=device if rank else "cpu"
+    )
+    if not isinstance(keys[rank], str):
+        score = [np.float16([2]), np.int8([1]), np.float64([3])][rank]
+        accumulator.update([rank > 0], score, groups=keys[rank])
+    found = distributed.grouped_roc_auc(accumulator, group)
+    return len(found.groups), found.mean()
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [np.int8([-5]), np.int64([-5]), [-5.0]],
+        [np.uint64([2**31]), np.int64([2**31]), np.uint32([2**31])],
+        [np.array(["2020"], f"M8[{unit}]") for unit in ("D", "s", "ns")],
+        [["a"], np.array(["a"], "U9"), np.array([np.str_("a")], object)],
+    ],
+)
+def test_a_key_is_one_group_whatever_its_dtype(on_three_ranks, device, keys):
+    assert on_three_ranks(with_keys, keys, device) == [(1, 0.5)] * 3
+
+
+@pytest.mark.parametrize(
+    ("keys", "mention"),
+    [
+        ([[1], ["1"], [1]], "strings"),
+        ([np.uint64([1]), [-1], [1]], "On rank 1: groups has negative"),
+        ([[1], "none", [1]], "On rank 1: This Accumulator keeps no groups"),
+        (["empty"] * 3, "empty"),
+    ],
+)
+def test_bad_keys_on_one_rank_raise_on_all(on_three_ranks, device, keys, mention):
+    for error in on_three_ranks(with_keys, keys, device):
+        assert isinstance(error, ValueError)
+        assert mention in str(error)
+
+
+def rows_received(group, rank, keys):
+    accumulator = filled(*binary(10_000, seed=rank), groups=keys, batch=10_000)
+    calls = spied_on(distributed.grouped_roc_auc, accumulator, group)
+    return calls["all_to_all_single"][-1][0].nbytes
+
+
+@pytest.mark.parametrize("keys", [users(10_000, 400) * 4096, users(10_000, 400).astype("U3")])
+def test_each_rank_holds_its_share_of_the_groups(jobs, keys):
+    assert jobs("gloo").run(4, rows_received, keys) == pytest.approx([9 * 10_000] * 4, rel=0.3)
 
 
 def one_class(group, rank, device):
@@ -465,3 +544,4 @@ def test_without_a_process_group_the_job_is_this_process():
     distributed.gather(accumulator).update([0], [9])
     assert distributed.roc_auc(accumulator) == 0.75
     assert_close(distributed.average_precision(accumulator), 5 / 6)
+    assert distributed.grouped_roc_auc(filled(Y, S, groups=np.ones(4))).mean() == 0.75

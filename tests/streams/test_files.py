@@ -108,7 +108,7 @@ def test_foreign_files(tmp_path):
 @pytest.mark.parametrize(
     ("name", "changes", "mention"),
     [
-        ("binary", {"gpuauc_accumulator": 2}, "upgrade"),
+        ("binary", {"gpuauc_accumulator": 3}, "upgrade"),
         ("binary", {"plain": np.array([1, None])}, "damaged"),
         ("binary", {"plain": np.float32([1, 2, 3, np.nan])}, "scores"),
         ("binary", {"n_plain_neg": 5}, "n_plain_neg"),

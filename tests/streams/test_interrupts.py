@@ -13,9 +13,9 @@ import pytest
 from gpuauc import Accumulator
 from gpuauc._backends import tuning
 from gpuauc._backends.cpu import row_store
-from gpuauc._streams import binary_store, matrix_store, pending
+from gpuauc._streams import binary_store, grouped_store, matrix_store, pending
 from tests.outcomes import refuses
-from tests.streams.rows import binary, multiclass, multilabel, weights
+from tests.streams.rows import binary, multiclass, multilabel, users, weights
 
 # The files that change an accumulator. To stop in any other is to stop at the line that called it.
 STATEFUL = "stream.py", "_store.py", "pending.py", "batch_checker.py", "atomic.py", "histogram.py"
@@ -82,6 +82,11 @@ def weighted(dtype=np.float32, size=40):
     return plain(dtype, size) | {"sample_weight": np.ceil(8 * weights(size))}
 
 
+def grouped(dtype=np.int64):
+    return plain() | {"groups": users(40).astype(dtype)}
+
+
+GROUPED = {"grouped": True}
 HALF, CLASSES, LABELS = np.float16, {"num_classes": 2, "softmax": False}, {"num_labels": 2}
 # The options, the earlier batches, and the batch that is interrupted.
 CASES = {
@@ -103,6 +108,8 @@ CASES = {
     "float16 waiting weights": ({}, [weighted(HALF)], weighted(HALF)),
     "float16 many weights": ({}, [weighted(HALF)] * 2, weighted(HALF, 600)),
     "classes": (CLASSES, [batch(multiclass(40, 2))] * 3, batch(multiclass(30, 2))),
+    "groups": (GROUPED, [grouped()] * 3, grouped()),
+    "wider keys": (GROUPED, [grouped(np.int8)], grouped()),
     "splitting": (
         LABELS | {"max_bytes": 4096},
         [batch(multilabel(300, 2))],
@@ -116,6 +123,7 @@ MERGES = (
     "max_bytes",
     "float16 large",
     "float16 many weights",
+    "groups",
     "splitting",
 )
 EMULATED = "shortcut", "past a chunk's end", "full backlog"
@@ -128,6 +136,7 @@ def _small_stores(monkeypatch):
     monkeypatch.setattr(tuning, "GPU_STREAM_CHUNK", 100)
     monkeypatch.setattr(row_store, "_LOOSE_PIECES", 3)
     monkeypatch.setattr(row_store, "_FEW_ROWS", 100)
+    monkeypatch.setattr(grouped_store, "_LOOSE_PIECES", 3)
     monkeypatch.setattr(matrix_store, "_LOOSE_PIECES", 3)
     monkeypatch.setattr(pending, "_MOST_BATCHES", 2)
     monkeypatch.setattr(binary_store, "HISTOGRAM_BYTES", 2**20 + 3000)
@@ -138,7 +147,10 @@ def _small_stores(monkeypatch):
     [
         *(("update", case) for case in CASES),
         *(("merge", case) for case in MERGES),
-        *(("result", case) for case in ("full backlog", "float16 many weights", "classes")),
+        *(
+            ("result", case)
+            for case in ("full backlog", "float16 many weights", "classes", "groups")
+        ),
     ],
 )
 def test_rows_are_wholly_in_or_wholly_out(backend_name, to_device, how, case):
@@ -148,7 +160,7 @@ def test_rows_are_wholly_in_or_wholly_out(backend_name, to_device, how, case):
     *earlier, last = (
         {name: to_device(array) for name, array in b.items()} for b in [*earlier, last]
     )
-    column = 0 if options.keys() - {"max_bytes"} else None
+    column = 0 if options.keys() - {"max_bytes", "grouped"} else None
 
     def filled(batches):
         accumulator = Accumulator(ignore_index=-100, **options)
