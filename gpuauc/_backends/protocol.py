@@ -150,6 +150,12 @@ class Backend(Protocol):
         ``rows`` cannot be used afterwards: a GPU frees the roles to make room for its sort.
         """
 
+    def twice_others_above(self, rows: Rows) -> Array:
+        """For each unsegmented row, twice the rows of the other class above it. A tie counts half.
+
+        The integers are of any width, and 0 for a dropped row.
+        """
+
     def sum_row_heights(self, rows: Rows, height: Height) -> tuple[float, int, int]:
         """``height`` summed over the positives of unsegmented rows, and the rows of each class.
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from gpuauc._backends.keys import Array
-from gpuauc._backends.types import Standing, Tally
+from gpuauc._backends.layout import spans
+from gpuauc._backends.types import NEGATIVE, POSITIVE, PairCount, Rows, Standing, Tally
 from gpuauc._intervals.bootstrap import condensed
 from gpuauc._intervals.influence import Allowance, Influence, unseen_row
 from gpuauc._intervals.spread import Pair
@@ -15,9 +16,8 @@ from gpuauc._metrics.metric import Metric
 from gpuauc._metrics.roc_auc import share_of_negatives_below
 from gpuauc._ranking.tally import count_up_to, totals
 
-_FIXED_POINT = (
-    2.0**50
-)  # CuPy's running sums of floats vary from run to run; those of integers don't
+# CuPy's running sums of floats vary from run to run. Those of integers do not.
+_FIXED_POINT = 2.0**50
 
 
 class RocAuc(Influence):
@@ -29,10 +29,12 @@ class RocAuc(Influence):
 
     def of_entries(self, span: slice) -> tuple[Array, Array]:
         fpr, tpr = self.rates(span)
-        return (
-            (tpr.above + tpr.through) / 2 - self.value,
-            (1 - self.value) - (fpr.above + fpr.through) / 2,
-        )
+        neg, pos = tpr.above + tpr.through, fpr.above + fpr.through
+        neg *= 0.5  # in place, since temporaries cost more than the arithmetic
+        neg -= self.value
+        pos *= -0.5
+        pos += 1 - self.value
+        return neg, pos
 
     def mean_squares(self) -> Pair:
         """In one pass a class, with no temporaries on a GPU."""
@@ -40,8 +42,48 @@ class RocAuc(Influence):
         return _mean_square(swapped, 1 - self.value), _mean_square(self.tally, self.value)
 
     def allowance(self, sizes: Pair, t: float) -> Allowance:
-        # Half the reach of other metrics: a positive that scores like a negative still wins half.
-        return Allowance(unseen_row(self.value, min(sizes), reach=1))
+        return _roc_auc_allowance(self.value, sizes)
+
+
+class Placements:
+    """`RocAuc` for rows without weights, which need no tally. It is a `RowInfluence`."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.backend, self.twice_above = rows.backend, rows.backend.twice_others_above(rows)
+        self.blocks = spans(len(rows.roles), self.backend.block_size)
+
+        def count(span: slice) -> tuple[int, int, int]:
+            is_negative, is_positive = (rows.roles[span] == role for role in (NEGATIVE, POSITIVE))
+            twice_u = (self.twice_above[span] * is_negative).sum(dtype=np.int64)
+            nonzero = self.backend.xp.count_nonzero
+            return int(twice_u), int(nonzero(is_positive)), int(nonzero(is_negative))
+
+        self.count = PairCount(*map(sum, zip(*self.backend.map(count, self.blocks), strict=True)))
+
+    def of_rows(self, roles: Array, scales: Pair, lift: float) -> Array:
+        (_, pos, neg), value = self.count, self.count.share
+        by_role = [
+            [scales[0] / (2 * pos), -scales[1] / (2 * neg), 0],
+            [scales[0] * -value, scales[1] * (1 - value + lift), 0],
+        ]
+        slopes, intercepts = self.backend.asarray(np.array(by_role))
+        values = self.backend.xp.empty(len(roles))
+
+        def fill(span: slice) -> None:
+            indices = roles[span].astype(np.int64)
+            self.backend.xp.multiply(slopes.take(indices), self.twice_above[span], out=values[span])
+            values[span] += intercepts.take(indices)
+
+        self.backend.map(fill, self.blocks)
+        return values
+
+    def allowance(self, sizes: Pair, t: float) -> Allowance:
+        return _roc_auc_allowance(self.count.share, sizes)
+
+
+def _roc_auc_allowance(value: float, sizes: Pair) -> Allowance:
+    # Half the reach of other metrics: a positive that scores like a negative still wins half.
+    return Allowance(unseen_row(value, min(sizes), reach=1))
 
 
 def _mean_square(tally: Tally, mean: float) -> float:

@@ -12,7 +12,13 @@ from gpuauc._backends.keys import FORMAT_OF_DTYPE, Array
 from gpuauc._backends.types import Rows
 from gpuauc._inputs.batch import Task
 from gpuauc._inputs.numbering import Numbering
-from gpuauc._intervals.estimate import Estimate, estimates_of_sample, linearised, sum_of_squares
+from gpuauc._intervals.estimate import (
+    Estimate,
+    estimate_of_rows,
+    linearised,
+    ranked,
+    sum_of_squares,
+)
 from gpuauc._intervals.influence import NO_ALLOWANCE, Allowance, unseen_row
 from gpuauc._intervals.plan import Plan
 from gpuauc._intervals.results import warn_if_unmeasured
@@ -20,7 +26,6 @@ from gpuauc._intervals.sample import bessel, sample_of
 from gpuauc._metrics.averaging import Question
 from gpuauc._metrics.scoring import InMemory
 from gpuauc._ranking.columns import Matrix
-from gpuauc._ranking.tally import rank_some
 from gpuauc._warnings import warn
 
 _MOST_VARIANCE = 0.25  # of anything in [0, 1]
@@ -65,8 +70,7 @@ def _of_all_cells(plan: Plan, clusters: Numbering | None, matrix: Matrix) -> Est
     rows = replace(by_column, segments=None, n_segments=1)
     clusters = clusters or Numbering(xp.arange(n_rows), n_rows, 0)
     clusters = replace(clusters, numbers=xp.tile(clusters.numbers, n_columns))
-    tally = rank_some(rows, locate=True)
-    (estimate,) = estimates_of_sample(plan, sample_of(rows, tally, clusters), [tally])
+    estimate = estimate_of_rows(plan, clusters, rows)
     warn_if_unmeasured(plan, estimate)
     return estimate
 
@@ -164,10 +168,9 @@ class _Columns:
         if self.class_factors is not None and self.matrix.classes is not None:
             strata = self.matrix.classes.clip(0, None)
             rows = _reweighted(rows, rows.backend.asarray(self.class_factors[column])[strata])
-        tally = rank_some(rows, locate=True)
-        sample = sample_of(rows, tally, self.clusters, strata)
-        value = self.plan.metric.of_tally(tally).value
-        estimate = linearised(self.plan, sample, tally, value, float(self.lifts[column]))
+        model = ranked(self.plan, rows)
+        sample = sample_of(rows, model.area, self.clusters, strata)
+        estimate = linearised(self.plan, sample, model, float(self.lifts[column]))
         if min(sample.counts) < 2:  # a rare label should not make the whole interval NaN
             estimate.unmeasured = _MOST_VARIANCE
         return estimate

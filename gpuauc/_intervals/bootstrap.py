@@ -109,9 +109,9 @@ def _rank_classes(
         order = xp.concatenate([order[:1], order])
         units = order if clusters is None else clusters[rows[order]]
         weights, weight_unit = None, 1.0
-        if sample.shares is not None:
+        if sample.rows.weights is not None:
             # The integers must fit in int64 even if every draw hits the largest unit.
-            shares, most_rows = sample.shares[rows[order]], len(units)
+            shares, most_rows = sample.shares()[rows[order]], len(units)
             if clusters is not None:
                 most_rows = (int(clusters.max()) + 1) * int(xp.bincount(units).max())
             scale = 2**62 // most_rows / float(shares.max())

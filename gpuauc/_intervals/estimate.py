@@ -5,17 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.types import Tally
+from gpuauc._backends.types import Rows, Tally
+from gpuauc._inputs.numbering import Numbering
 from gpuauc._intervals import bootstrap
-from gpuauc._intervals.influence import NO_ALLOWANCE, Allowance, Influence
+from gpuauc._intervals.areas import Placements
+from gpuauc._intervals.influence import NO_ALLOWANCE, Allowance, RowInfluence
 from gpuauc._intervals.plan import Plan
-from gpuauc._intervals.sample import Sample, equal_rows_df
+from gpuauc._intervals.sample import Sample, equal_rows_df, sample_of
 from gpuauc._intervals.spread import Pair, t_quantile
-from gpuauc._ranking.tally import totals
+from gpuauc._metrics.metric import Area
+from gpuauc._ranking.tally import NoRowsError, rank_some, totals
 
 
 @dataclass(slots=True)
@@ -45,25 +49,57 @@ def estimate_of_tally(plan: Plan, tally: Tally) -> Estimate:
     return _allowed_for(plan, Estimate(value, variance), influence, sizes, equal_rows_df(sizes))
 
 
-def estimates_of_sample(plan: Plan, sample: Sample, tallies: Sequence[Tally]) -> list[Estimate]:
-    """For each model's located tally of the sample's rows."""
-    values = [plan.metric.of_tally(tally).value for tally in tallies]
+class Ranked(NamedTuple):
+    """One model's ranking of rows that keep their identity."""
+
+    rows: Rows
+    area: Area
+    places: Tally | Placements
+
+
+def ranked(plan: Plan, rows: Rows) -> Ranked:
+    if plan.method == "auto" and plan.metric.counts_pairs and rows.weights is None:
+        placements = Placements(rows)
+        _, pos, neg = placements.count
+        if not pos + neg:
+            raise NoRowsError
+        return Ranked(rows, Area(placements.count.share, pos, neg), placements)
+    tally = rank_some(rows, locate=True)
+    return Ranked(rows, plan.metric.of_tally(tally), tally)
+
+
+def estimate_of_rows(plan: Plan, clusters: Numbering | None, rows: Rows) -> Estimate:
+    if rows.weights is None and clusters is None:
+        return estimate_of_tally(plan, rank_some(rows))
+    model = ranked(plan, rows)
+    return estimates_of_sample(plan, sample_of(rows, model.area, clusters), [model])[0]
+
+
+def estimates_of_sample(plan: Plan, sample: Sample, models: Sequence[Ranked]) -> list[Estimate]:
+    values = [model.area.value for model in models]
     if math.isnan(values[0]) or min(sample.counts) < 2:
         return [Estimate(value, problem=_too_few(sample.counts, sample.unit)) for value in values]
-    if plan.method == "bootstrap":
+    if plan.method == "auto":
+        return [linearised(plan, sample, model) for model in models]
+    tallies = [model.places for model in models if isinstance(model.places, Tally)]  # all are
+    if plan.method == "delong":
+        estimates = [linearised(plan, sample, model) for model in models]
+    else:
         resampler = bootstrap.resampler_of_sample(sample, tallies, plan.metric)
         estimates = _resampled(plan, resampler, values)
-    else:
-        estimates = [linearised(plan, sample, *each) for each in zip(tallies, values, strict=True)]
-    if plan.method != "auto":
-        for estimate, tally in zip(estimates, tallies, strict=True):
-            estimate.ranking = tally.entry_of_row
+    for estimate, tally in zip(estimates, tallies, strict=True):
+        estimate.ranking = tally.entry_of_row
     return estimates
 
 
-def linearised(plan: Plan, sample: Sample, tally: Tally, value: float, lift: float = 0) -> Estimate:
+def linearised(plan: Plan, sample: Sample, model: Ranked, lift: float = 0.0) -> Estimate:
     """From the rows' influences. That of each positive gains ``lift``."""
-    influence = plan.influence(plan.metric, tally, value, sample.sizes)
+    value, places = model.area.value, model.places
+    influence: RowInfluence = (
+        plan.influence(plan.metric, places, value, sample.sizes)
+        if isinstance(places, Tally)
+        else places
+    )
     terms, sizes = sample.influences(influence, lift)
     estimate = Estimate(value, sum_of_squares(sample.backend, terms), terms=terms)
     return _allowed_for(plan, estimate, influence, sizes, sample.df)
@@ -78,7 +114,7 @@ def sum_of_squares(backend: Backend, terms: Array, minus: Array | None = None) -
 
 
 def _allowed_for(
-    plan: Plan, estimate: Estimate, influence: Influence, sizes: Pair, df: float
+    plan: Plan, estimate: Estimate, influence: RowInfluence, sizes: Pair, df: float
 ) -> Estimate:
     """Add what the default method allows for beyond the variance."""
     if plan.method == "auto":

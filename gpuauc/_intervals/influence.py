@@ -8,11 +8,11 @@ of values are in the order of the roles: negatives, then positives.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
-from gpuauc._backends.types import Tally
+from gpuauc._backends.types import POSITIVE, Tally
 from gpuauc._intervals.spread import Pair
 from gpuauc._metrics.metric import Metric
 from gpuauc._ranking.tally import totals
@@ -40,6 +40,13 @@ class Rates(NamedTuple):
         return self.through - self.above
 
 
+class RowInfluence(Protocol):
+    def of_rows(self, roles: Array, scales: Pair, lift: float) -> Array:
+        """Each row's influence times its class's scale. That of a positive first gains ``lift``."""
+
+    def allowance(self, sizes: Pair, t: float) -> Allowance: ...
+
+
 class Influence(ABC):
     """A metric near one unsegmented tally. ``sizes`` are as in `Sample`."""
 
@@ -60,6 +67,27 @@ class Influence(ABC):
     @abstractmethod
     def allowance(self, sizes: Pair, t: float) -> Allowance:
         """For margins of ``t`` standard errors. Clusters make these ``sizes`` smaller."""
+
+    def of_rows(self, roles: Array, scales: Pair, lift: float) -> Array:
+        """See `RowInfluence`. The tally must be located."""
+        backend, xp = self.tally.backend, self.tally.backend.xp
+        entries: Array = self.tally.entry_of_row
+        table, values = xp.empty((len(self.tally.tp) + 1, 2)), xp.empty(len(roles))
+        table[-1] = 0  # for dropped rows, whose entry is -1
+
+        def tabulate(span: slice) -> None:
+            neg, pos = self.of_entries(span)
+            xp.multiply(neg, scales[0], out=table[span, 0])
+            xp.multiply(pos + lift if lift else pos, scales[1], out=table[span, 1])
+
+        def look_up(span: slice) -> None:
+            cells = 2 * entries[span]
+            cells += roles[span] == POSITIVE
+            values[span] = table.take(cells)
+
+        backend.map(tabulate, self.blocks())
+        backend.map(look_up, spans(len(roles), backend.block_size))
+        return values
 
     def mean_squares(self) -> Pair:
         """The mean squared influence in each class."""

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from gpuauc._backends.types import Rows, Tally
 from gpuauc._inputs.batch import Batch, drop_together, read_batch, read_other_model
 from gpuauc._inputs.checks import compute_checked
 from gpuauc._inputs.entry_point import without_moving
@@ -15,12 +14,11 @@ from gpuauc._inputs.numbering import Numbering
 from gpuauc._inputs.options import LabelOptions, check_choice
 from gpuauc._inputs.shapes import align
 from gpuauc._intervals.averages import estimate_of_matrix
-from gpuauc._intervals.estimate import Estimate, estimate_of_tally, estimates_of_sample
+from gpuauc._intervals.estimate import Estimate, estimate_of_rows, estimates_of_sample, ranked
 from gpuauc._intervals.plan import Plan
 from gpuauc._intervals.results import warn_if_unmeasured
 from gpuauc._intervals.sample import sample_of
 from gpuauc._metrics.averaging import Question
-from gpuauc._ranking.tally import rank_some
 
 
 class Averaging(NamedTuple):
@@ -84,19 +82,14 @@ def estimate_models(
 
 
 def _of_binary_rows(plan: Plan, batches: list[Batch], clusters: Numbering | None) -> list[Estimate]:
-    first, *others = batches
-    if not others and first.weights is None and clusters is None:
-        return [estimate_of_tally(plan, compute_checked(first, rank_some))]
-    ranked: Iterator[tuple[Rows, Tally]] = (compute_checked(batch, _located) for batch in batches)
-    rows, tally = next(ranked)
-    sample = sample_of(rows, tally, clusters)
+    if len(batches) == 1:
+        return [compute_checked(batches[0], functools.partial(estimate_of_rows, plan, clusters))]
+    models = (compute_checked(batch, functools.partial(ranked, plan)) for batch in batches)
+    model = next(models)
+    sample = sample_of(model.rows, model.area, clusters)
     if plan.method == "bootstrap":  # every model must see the same resamples
-        return estimates_of_sample(plan, sample, [tally, *(tally for _, tally in ranked)])
-    estimates = estimates_of_sample(plan, sample, [tally])
-    for _, tally in ranked:  # one at a time, to bound the memory
-        estimates += estimates_of_sample(plan, sample, [tally])
+        return estimates_of_sample(plan, sample, [model, *models])
+    estimates = estimates_of_sample(plan, sample, [model])
+    for model in models:  # one at a time, to bound the memory
+        estimates += estimates_of_sample(plan, sample, [model])
     return estimates
-
-
-def _located(rows: Rows) -> tuple[Rows, Tally]:
-    return rows, rank_some(rows, locate=True)

@@ -12,23 +12,23 @@ import numpy as np
 from gpuauc._backends.keys import FORMAT_OF_DTYPE, Array
 from gpuauc._backends.layout import spans
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows, Tally
+from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows
 from gpuauc._inputs.numbering import Numbering
-from gpuauc._intervals.influence import Influence
+from gpuauc._intervals.influence import RowInfluence
 from gpuauc._intervals.spread import Pair
-from gpuauc._ranking.tally import totals
+from gpuauc._metrics.metric import Area
 
 
 def sample_of(
-    rows: Rows, tally: Tally, clusters: Numbering | None, strata: Array | None = None
+    rows: Rows, area: Area, clusters: Numbering | None, strata: Array | None = None
 ) -> Sample:
-    """``tally`` is any model's ranking of the rows.
+    """``area`` is any model's, for the weight of each class.
 
     ``strata`` number the kinds of negative rows, if each kind's total weight is fixed by design.
     """
     if clusters is None:
-        return Sample(rows, tally, strata)
-    return ClusteredSample(rows, tally, strata, clusters)
+        return Sample(rows, area, strata)
+    return ClusteredSample(rows, area, strata, clusters)
 
 
 class Sample:
@@ -39,74 +39,64 @@ class Sample:
     sizes: Pair  # the rows of equal weight that each class is worth (Kish)
     df: float
 
-    def __init__(self, rows: Rows, tally: Tally, strata: Array | None) -> None:
+    def __init__(self, rows: Rows, area: Area, strata: Array | None) -> None:
         self.backend, self.rows, self.strata = rows.backend, rows, strata
         self.blocks = spans(len(rows.roles), self.backend.block_size)
-        self.totals = totals(tally)[::-1]
-        self.shares: Array = None  # of its class's weight, for each row, if rows have weights
+        self.totals = area.neg or 1, area.pos or 1  # to divide by
         if rows.weights is None:
-            self.sizes = self.counts = self.totals
+            self.sizes, self.counts = self.totals, (int(area.neg), int(area.pos))
             self.df = equal_rows_df(self.sizes)
-            return
-        self.shares = self.backend.xp.empty(len(rows.roles))
-        neg, pos, *powers = np.sum(self.backend.map(self._fill_shares, self.blocks), axis=0)
-        self.counts = int(neg), int(pos)
-        self.sizes, self.df = _sizes_and_df(*powers)
+        else:
+            neg, pos, *powers = np.sum(self.backend.map(self._survey, self.blocks), axis=0).tolist()
+            self.counts = int(neg), int(pos)
+            self.sizes, self.df = _sizes_and_df(*powers)
 
-    def influences(self, influence: Influence, lift: float = 0.0) -> tuple[Array, Pair]:
+    def shares(self, span: slice = slice(None)) -> Array:
+        """Each weighted row's share of its class's weight."""
+        assert self.rows.weights is not None
+        backend, roles, weights = self.backend, self.rows.roles[span], self.rows.weights[span]
+        shares = backend.asarray(np.array([*self.totals, math.inf])).take(roles)
+        with np.errstate(invalid="ignore"):
+            weights = backend.widen(weights, FORMAT_OF_DTYPE[weights.dtype])
+            backend.xp.divide(weights, shares, out=shares)
+        return backend.xp.fmax(shares, 0, out=shares)  # a dropped row's weight may be NaN
+
+    def influences(self, influence: RowInfluence, lift: float) -> tuple[Array, Pair]:
         """Numbers whose squares sum to the variance, and the classes' effective sizes.
 
         They add up over columns, and subtract between models. Each positive's gains ``lift``.
         """
-        scales = [math.sqrt(bessel(count)) for count in self.counts]
-        return self._of_rows(influence, lift, scales), self.sizes
+        neg, pos = (math.sqrt(bessel(count)) for count in self.counts)
+        return self._of_rows(influence, (neg, pos), lift), self.sizes
 
-    def _of_rows(self, influence: Influence, lift: float, scales: list[float]) -> Array:
-        backend, tally = self.backend, influence.tally
-        entries: Array = tally.entry_of_row
-        if self.shares is None:
-            scales = [
-                scale / (total or 1) for scale, total in zip(scales, self.totals, strict=True)
-            ]
-        table = backend.xp.empty((len(tally.tp) + 1, 2))
-        table[-1] = 0  # for dropped rows, whose entry is -1
-        values = backend.xp.empty(len(self.rows.roles))
+    def _of_rows(self, influence: RowInfluence, scales: Pair, lift: float) -> Array:
+        if self.rows.weights is None:
+            scales = scales[0] / self.totals[0], scales[1] / self.totals[1]
+            return influence.of_rows(self.rows.roles, scales, lift)
+        values = influence.of_rows(self.rows.roles, scales, lift)
 
-        def tabulate(span: slice) -> None:
-            neg, pos = influence.of_entries(span)
-            backend.xp.multiply(neg, scales[0], out=table[span, 0])
-            backend.xp.multiply(pos + lift if lift else pos, scales[1], out=table[span, 1])
+        def weigh(span: slice) -> None:
+            values[span] *= self.shares(span)
 
-        def look_up(span: slice) -> None:
-            cells = 2 * entries[span]
-            cells += self.rows.roles[span] == POSITIVE
-            found = table.reshape(-1).take(cells)
-            values[span] = found if self.shares is None else found * self.shares[span]
-
-        backend.map(tabulate, influence.blocks())
-        backend.map(look_up, self.blocks)
+        self.backend.map(weigh, self.blocks)
         return values if self.strata is None else self._centred(values, self.strata)
 
     def _centred(self, values: Array, strata: Array) -> Array:
         """With each stratum's mean taken from its negatives."""
         backend, count = self.backend, int(strata.max()) + 1
-        shares = self.shares * (self.rows.roles == NEGATIVE)
+        shares = self.shares() * (self.rows.roles == NEGATIVE)
         sums, weights = (sum_by_bin(backend, each, strata, count) for each in (values, shares))
         return values - shares * (sums / weights.clip(2.0**-62, None))[strata]
 
-    def _fill_shares(self, span: slice) -> list[float]:
-        """Also count each class's rows, and sum the shares' powers for `_sizes_and_df`."""
-        assert self.rows.weights is not None
-        backend, xp, weights = self.backend, self.backend.xp, self.rows.weights[span]
+    def _survey(self, span: slice) -> list[float]:
+        """Each class's rows, and then what `_sizes_and_df` takes."""
         is_negative, is_positive = (self.rows.roles[span] == role for role in (NEGATIVE, POSITIVE))
-        weights = backend.widen(weights, FORMAT_OF_DTYPE[weights.dtype])
-        weights = xp.where(is_negative | is_positive, weights, 0.0)  # a dropped row's may be NaN
-        shares = weights / xp.where(is_positive, *(total or 1.0 for total in self.totals[::-1]))
-        self.shares[span] = shares
-        squares = shares * shares
-        sums = (squares * is_negative, squares * is_positive, squares * squares)
-        counts = [int(xp.count_nonzero(is_class)) for is_class in (is_negative, is_positive)]
-        return [*counts, *(float(terms.sum()) for terms in sums)]
+        counts = [int(self.backend.xp.count_nonzero(each)) for each in (is_negative, is_positive)]
+        powers = self.shares(span)
+        powers *= powers
+        both, pos = float(powers.sum()), float((powers * is_positive).sum())
+        powers *= powers
+        return [*counts, both - pos, pos, float(powers.sum())]
 
 
 class ClusteredSample(Sample):
@@ -114,23 +104,23 @@ class ClusteredSample(Sample):
 
     unit = "clusters"
 
-    def __init__(self, rows: Rows, tally: Tally, strata: Array | None, clusters: Numbering) -> None:
-        super().__init__(rows, tally, strata)
+    def __init__(self, rows: Rows, area: Area, strata: Array | None, clusters: Numbering) -> None:
+        super().__init__(rows, area, strata)
         xp, self.clusters = self.backend.xp, clusters
         self.bins = 4 * clusters.numbers.astype(np.int64) + rows.roles
         members = xp.bincount(self.bins, minlength=4 * clusters.count).reshape(-1, 4)[:, :2].T
         self.is_used = (members[0] + members[1]) > 0
         self.n_clusters = int(xp.count_nonzero(self.is_used))
         self.counts = int(xp.count_nonzero(members[0])), int(xp.count_nonzero(members[1]))
-        if self.shares is None:
-            neg, pos = ((members[role] / (self.totals[role] or 1)) ** 2 for role in range(2))
+        if rows.weights is None:
+            neg, pos = ((members[role] / self.totals[role]) ** 2 for role in range(2))
         else:
-            neg, pos = self._sum_by_cluster(self.shares) ** 2
+            neg, pos = self._sum_by_cluster(self.shares()) ** 2
         powers = (float(terms.sum()) for terms in (neg, pos, (neg + pos) ** 2))
         self.cluster_sizes, self.df = _sizes_and_df(*powers)
 
-    def influences(self, influence: Influence, lift: float = 0.0) -> tuple[Array, Pair]:
-        values = self._of_rows(influence, lift, [1.0, 1.0])
+    def influences(self, influence: RowInfluence, lift: float) -> tuple[Array, Pair]:
+        values = self._of_rows(influence, (1.0, 1.0), lift)
         neg, pos = sums = self._sum_by_cluster(values)
         values *= values
         among_rows = [float((values * (self.rows.roles == role)).sum()) for role in range(2)]
@@ -178,7 +168,7 @@ def bessel(count: float) -> float:
 
 
 def equal_rows_df(sizes: Pair) -> float:
-    neg, pos = (1 / size if size else 0.0 for size in sizes)
+    neg, pos = (1 / size for size in sizes)
     return _sizes_and_df(neg, pos, neg**3 + pos**3)[1]
 
 

@@ -9,11 +9,9 @@ import numpy as np
 from gpuauc._backends.keys import Array
 from gpuauc._backends.types import Rows
 from gpuauc._inputs.numbering import number_keys
-from gpuauc._intervals.estimate import estimate_of_tally, estimates_of_sample
+from gpuauc._intervals.estimate import estimate_of_rows
 from gpuauc._intervals.plan import Plan
 from gpuauc._intervals.results import Interval, interval_of
-from gpuauc._intervals.sample import sample_of
-from gpuauc._ranking.tally import rank_some
 
 
 def bounds_by_group(
@@ -36,8 +34,5 @@ def bounds_by_group(
 def _interval(plan: Plan, rows: Rows, chosen: Array, clusters: Array | None) -> Interval:
     weights = None if rows.weights is None else rows.weights[chosen]
     rows = replace(rows, scores=rows.scores[chosen], roles=rows.roles[chosen], weights=weights)
-    if weights is None and clusters is None:
-        return interval_of(plan, estimate_of_tally(plan, rank_some(rows)))
-    tally = rank_some(rows, locate=True)
     own = None if clusters is None else number_keys(rows.backend, clusters[chosen], dense=True)
-    return interval_of(plan, *estimates_of_sample(plan, sample_of(rows, tally, own), [tally]))
+    return interval_of(plan, estimate_of_rows(plan, own, rows))

@@ -32,6 +32,16 @@ def test_count_pairs(backend, sample, rng):
     assert backend.count_pairs(rows) == (twice_u, pos, neg)
 
 
+@given(binary_samples(SCORE_DTYPES), generators)
+def test_twice_others_above(backend, sample, rng):
+    roles = random_roles(rng, sample.labels)
+    rows = rows_of(backend, roles, sample.scores)
+    entries = to_numpy(backend.tally(rows, locate=True).entry_of_row)
+    are_opposed = roles[:, np.newaxis] + roles == 1
+    expected = (are_opposed * (1 + np.sign(entries[:, np.newaxis] - entries))).sum(axis=1)
+    assert to_numpy(backend.twice_others_above(rows)).tolist() == expected.tolist()
+
+
 def every_standing(at):
     """Exact in float64 for these sizes, and changed by a mistake in any field."""
     return at.tp_above + 3 * at.tp + 7 * at.fp_above + 13 * at.fp + 5 * at.pos_total - at.neg_total

@@ -13,6 +13,7 @@ from gpuauc._backends.cpu import (
     curves,
     histogram,
     pairs,
+    placements,
     resample,
     row_heights,
     rowwise,
@@ -100,6 +101,7 @@ class CpuBackend:
     resampler = staticmethod(resample.resampler)
     sum_row_heights = staticmethod(row_heights.sum_row_heights)
     count_pairs = staticmethod(pairs.count_pairs)
+    twice_others_above = staticmethod(placements.twice_others_above)
     add_to_histogram = staticmethod(histogram.add_to_histogram)
 
 

@@ -99,6 +99,7 @@ class CudaBackend(DeviceContext):
     tabulate = staticmethod(curves.tabulate)
     segment_sums = staticmethod(sums.segment_sums)
     count_pairs = staticmethod(pairs.count_pairs)
+    twice_others_above = staticmethod(pairs.twice_others_above)
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Count ordered pairs with no tally."""
+"""Count ordered pairs: in all, which needs no tally, and for each row."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ from gpuauc._backends.cuda.launch import (
     strides,
 )
 from gpuauc._backends.cuda.sorting import sorted_words
+from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import whole_row_layout
-from gpuauc._backends.types import PairCount, Rows, SuspectRowsError
+from gpuauc._backends.types import POSITIVE, PairCount, Rows, SuspectRowsError
 
 MAX_ROWS = 6_000_000_000  # the sum of that many positions still fits 64 bits
 
@@ -38,6 +39,15 @@ def count_pairs(rows: Rows) -> PairCount:
             survey(blocks_for(stop - start, 32 * THREADS), words, start, stop - start, totals)
     position_sum, tied_pairs, pos = totals.get().tolist()
     return PairCount.from_positions(position_sum, tied_pairs, pos, len(words))
+
+
+def twice_others_above(rows: Rows) -> Array:
+    tally = rows.backend.tally(rows, locate=True)
+    table = cupy.zeros((2, len(tally.tp) + 1), np.int64)  # its last cell serves the dropped rows
+    for twice, sums in zip(table, (tally.tp, tally.fp), strict=True):
+        twice[:-1] = sums
+        twice[1:-1] += sums[:-1]
+    return table.take((rows.roles == POSITIVE) * table.shape[1] + tally.entry_of_row)
 
 
 def _compare_all_pairs(rows: Rows) -> PairCount:
