@@ -13,7 +13,12 @@ from gpuauc._metrics.tpr_at_fpr import slack
 
 def fpr_at_tpr(floor: float, *, is_weighted: bool) -> Metric:
     parameters = (floor - slack(floor, is_weighted=is_weighted),)
-    return Metric("The FPR at a given TPR", _fpr_at_floor, parameters, distinct_entries=roc_corners)
+    name = "The FPR at a given TPR"
+    return Metric(name, _fpr_at_floor, parameters, _at_most_one, distinct_entries=roc_corners)
+
+
+def _at_most_one(fpr: Array, floor: float) -> Array:
+    return np.minimum(fpr, 1.0)  # dividing the share out and multiplying it back may round up
 
 
 def _fpr_at_floor(at: Standing, floor: float) -> Array:

@@ -12,6 +12,7 @@ import gpuauc
 from gpuauc._backends.select import select_backend
 from tests import oracle
 from tests.arrays import assert_close, real_scores
+from tests.intervals.rows import scored_rows
 from tests.outcomes import refuses
 from tests.strategies import binary_samples, generators
 
@@ -23,13 +24,8 @@ METRICS = {
         {"metric": "tpr_at_fpr", "max_fpr": 0.3},
         lambda y, s, w: gpuauc.evaluate(y, s, sample_weight=w).at_fpr(0.3).tpr,
     ),
+    "eer": ({"metric": "eer"}, lambda y, s, w: gpuauc.evaluate(y, s, sample_weight=w).eer()[0]),
 }
-
-
-def scored_rows(n):
-    rng = np.random.default_rng(0)
-    labels = rng.random(n) < 0.3
-    return labels, rng.normal(labels), rng.normal(labels)
 
 
 def redraw(device, bounds, count):
