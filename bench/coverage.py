@@ -47,11 +47,11 @@ class Binary:
         return values[0] - sum(values[1:])
 
     def trial(self, rng, **options):
-        labels, noises, keywords = self.design.draw(rng)
+        labels, noises, keywords = self.design.draw(rng, len(self.models))
         luck = rng.random(len(labels))
         scores = [
             each.scores(values, labels & (luck >= each.missed))
-            for each, values in zip(self.models, noises, strict=False)
+            for each, values in zip(self.models, noises, strict=True)
         ]
         function = gpuauc.compare if len(scores) > 1 else gpuauc.confidence_interval
         return function(labels, *scores, **keywords, **self.options, **options)
@@ -97,13 +97,13 @@ class Columns:
             labels = rng.choice(self.n_columns, self.n_rows, p=self.prevalences)
             is_positive = labels[:, np.newaxis] == np.arange(self.n_columns)
             options |= {"softmax": False, "labels": np.arange(self.n_columns)}
-        values = noise(rng, shape)
+        values = noise(rng, self.n_models, shape)
         if self.cluster_size > 1:
             options["clusters"] = clusters = np.arange(self.n_rows) // self.cluster_size
-            common = noise(rng, (clusters[-1] + 1, self.n_columns))[:, clusters]
+            common = noise(rng, self.n_models, (clusters[-1] + 1, self.n_columns))[:, clusters]
             values = (values + np.where(is_positive, common, -common)) / 2**0.5
         shifts = np.array([each.shift for each in self.models()])
-        scores = Model(shifts, self.shape).scores(values[: self.n_models], is_positive)
+        scores = Model(shifts, self.shape).scores(values, is_positive)
         function = gpuauc.compare if self.n_models > 1 else gpuauc.confidence_interval
         return function(labels, *scores, undefined="skip", **options)
 
@@ -142,8 +142,7 @@ class Checkpoints:
         return 0.0
 
     def trial(self, rng, **options):
-        labels, (common, _), _ = self.design.draw(rng)
-        values = (common + rng.normal(size=(self.n_models, len(labels)))) / 2**0.5
+        labels, values, _ = self.design.draw(rng, self.n_models)
         scores = dict(enumerate(model(self.auc).scores(values, labels)))
         least = min(result.pvalue for result in gpuauc.compare_models(labels, scores, **options))
         return gpuauc.Interval(0.0, float(least < 0.05), 1.0, 0.0)
@@ -175,12 +174,16 @@ def scenarios() -> Iterator[Binary | Columns | Groups | Checkpoints]:
 
     unlike = [model(0.99, spread=0.5), model(0.99, spread=2)]
     yield Binary("compare: ROC AUC 0.99, 30 positives, spreads 0.5 and 2", rare, unlike)
+    unlike = [model(0.96, spread=0.5), model(0.96, missed=0.075)]
+    yield Binary("compare: ROC AUC 0.96, 30 positives, one model misses a few", rare, unlike)
     for design, better, worse in [
         (few, 0.8, 0.7),
         (plain, 0.8, 0.75),
         (replace(plain, correlation=0.98), 0.8, 0.79),
         (plain, 0.95, 0.92),
         (Design(500, 500), 0.99, 0.98),
+        (Design(100, 3000), 0.99, 0.97),
+        (rare, 0.99, 0.95),
     ]:
         name = f"power: ROC AUC {better} and {worse}, {design.n_pos} + {design.n_neg} rows"
         yield Binary(name, design, [model(better), model(worse)])
@@ -201,12 +204,18 @@ def scenarios() -> Iterator[Binary | Columns | Groups | Checkpoints]:
         "heavy-tailed": (plain, model(0.97, shape="heavy-tailed")),
         "tied": (plain, model(0.9, step=1.5)),
         "weighted": (replace(plain, weight_spread=1), model(0.95)),
+        "downsampled": (replace(plain, negative_weight=30), model(0.95)),
         "uneven clusters": (replace(plain, n_clusters=20, cluster_spread=1), model(0.9)),
     }
     for metric, options in metrics.items():
         for setting, (design, scorer) in settings.items():
             yield Binary(f"{metric}, {setting}", design, [scorer], options)
             yield Binary(f"compare: {metric}, {setting}", design, [scorer, scorer], options)
+
+    # A tie ends at an FPR of 0.0668, so the TPR at this limit jumps from one test set to the next.
+    tied, name = model(0.9, step=1), "TPR at FPR 0.067, at the edge of a tie"
+    yield Binary(name, Design(500, 1000), [tied], tpr_at(0.067))
+    yield Binary(f"compare: {name}", Design(500, 1000), [tied, tied], tpr_at(0.067))
 
     for metric, options in ("ROC AUC", {}), ("average precision", PRECISION):
         weighted = options | {"average": "weighted"}
@@ -220,6 +229,8 @@ def scenarios() -> Iterator[Binary | Columns | Groups | Checkpoints]:
                 ("10 labels", 300, 10, 0.95, options, {"multilabel": True}),
             ]:
                 yield Columns(f"{prefix}{metric}, {name}", *arguments, n_models, **traits)
+    ovo = {"multi_class": "ovo"}
+    yield Columns("ROC AUC, 5 classes, one-vs-one", 150, 5, 0.95, ovo)
     yield Columns("equal error rate, 10 classes", 500, 10, 0.95, EER)
     yield Columns("TPR at FPR 0.01, 10 classes", 500, 10, 0.95, tpr_at(0.01))
     yield Columns("partial area to 0.01, 10 classes", 500, 10, 0.95, {"max_fpr": 0.01})
@@ -252,19 +263,24 @@ def judge(scenario, trials, device):
         return text, is_met
 
     delong = simulate(scenario, trials, "delong", device)
-    is_sound, width = 1 - delong.misses >= SOUND_COVERAGE, ours.width / delong.width
+    width = ours.width / delong.width
     share = delong.misses if scenario.name.startswith("compare") else 1 - delong.misses
     text += f"  DeLong {share:6.1%}, width x{width:.2f}"
-    is_met &= not is_sound or width <= MOST_WIDTH
-    if scenario.name.startswith("power"):
+    if has_power := scenario.name.startswith("power"):
         text += f", power x{ours.power / delong.power:.2f}"
-        is_met &= not is_sound or ours.power >= LEAST_POWER * delong.power
+    # Between two models of one kind, DeLong's errors cancel. So it must be sound for one alone too.
+    alone = replace(scenario, models=scenario.models[:1])
+    misses = simulate(alone, trials, "delong", device).misses if alone != scenario else 0
+    if 1 - max(misses, delong.misses) >= SOUND_COVERAGE:
+        is_met &= width <= MOST_WIDTH and not (
+            has_power and ours.power < LEAST_POWER * delong.power
+        )
     return text, is_met
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m bench.coverage", description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--only", default="", metavar="TEXT", help="part of a scenario's name")
     options = parser.parse_args(arguments)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from unittest import mock
 
+import numpy as np
+
 import gpuauc
 from bench import questions as ask
 from bench import reference
@@ -53,6 +55,33 @@ def _slowdown_a_row(machine):
         return statistics.median(sample(machine, [call])) / len(problem.labels)
 
     return seconds_a_row(100 * M) / seconds_a_row(10 * M)
+
+
+def _ten_models_over_one(machine):
+    problem = binary(machine, machine.scaled(M))
+    labels, scores = problem.native(problem.labels), problem.native(problem.scores)
+    rng = np.random.default_rng(0)
+    models = {
+        name: scores + rng.normal(0, name / 100, len(scores)).astype("f4") for name in range(10)
+    }
+    one, ten = (
+        ask.INTERVAL.prepare(problem),
+        partial(gpuauc.compare_models, labels, models, device="cpu"),
+    )
+    check(next(each.estimate for each in ten() if each.name == 0), reference.roc_auc(problem))
+    return _time_ratio(machine, ten, one)
+
+
+def _default_over_textbook(make, options, machine):
+    default = ask.INTERVAL.prepare(make(machine, machine.scaled(100 * K)))
+    textbook = partial(default, **options)
+    return _time_ratio(machine, partial(textbook, method="auto"), textbook)
+
+
+def _time_ratio(machine, call, baseline):
+    return statistics.median(sample(machine, [call])) / statistics.median(
+        sample(machine, [baseline])
+    )
 
 
 def _switches(call):
@@ -182,6 +211,24 @@ CPU = [
         ]
     ),
     Limit("switches: bootstrap, 1M", _switches_a_resample, 30, "a resample"),
+    Limit("intervals: compare_models of ten over one, 1M", _ten_models_over_one, 15, "times"),
+    *(
+        Limit(
+            f"intervals: default over {name}, 100k",
+            partial(_default_over_textbook, *case),
+            1.1,
+            "times",
+        )
+        for name, *case in [
+            ("DeLong", binary, {"method": "delong"}),
+            ("DeLong, weighted", WEIGHTED, {"method": "delong"}),
+            (
+                "bootstrap, TPR",
+                binary,
+                {"method": "bootstrap", "metric": "tpr_at_fpr", "max_fpr": 0.01},
+            ),
+        ]
+    ),
     Limit("start-up: import after NumPy", _import_time, 50, "ms"),
     Limit("start-up: command --help", _help_time, 0.3, "s"),
 ]

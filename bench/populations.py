@@ -70,10 +70,12 @@ class Draw(NamedTuple):
     options: dict
 
 
-def noise(rng, shape, correlation=0.5):
-    """Standard normal noise for each of two models."""
-    shared, own = rng.normal(size=shape), rng.normal(size=(2, *np.atleast_1d(shape)))
-    return correlation**0.5 * shared + (1 - correlation) ** 0.5 * own
+def noise(rng, n_models, shape, correlation=0.5):
+    """Standard normal noise for each model."""
+    own = rng.normal(size=(n_models, *np.atleast_1d(shape)))
+    if n_models == 1:
+        return own
+    return correlation**0.5 * rng.normal(size=shape) + (1 - correlation) ** 0.5 * own
 
 
 @dataclass(frozen=True)
@@ -84,27 +86,30 @@ class Design:
     n_neg: int
     random_prevalence: bool = False
     weight_spread: float = 0.0  # of the weights' logarithms
+    negative_weight: float = 1.0  # as when negatives are downsampled
     n_clusters: int = 0
     cluster_spread: float = 0.0  # of the logarithms of the clusters' sizes
     shared: float = 0.5  # the variance that a class's rows share within a cluster
-    correlation: float = 0.5  # between the two models
+    correlation: float = 0.5  # between any two models
 
     @property
     def prevalence(self):
-        return self.n_pos / (self.n_pos + self.n_neg)
+        return self.n_pos / (self.n_pos + self.negative_weight * self.n_neg)
 
-    def draw(self, rng):
+    def draw(self, rng, n_models):
         size, options = self.n_pos + self.n_neg, {}
         labels = np.arange(size) < self.n_pos
         if self.random_prevalence or self.n_clusters:
-            labels = rng.random(size) < self.prevalence
-        values = noise(rng, size, self.correlation)
-        if self.weight_spread:
-            options["sample_weight"] = rng.lognormal(0, self.weight_spread, size)
+            labels = rng.random(size) < self.n_pos / size
+        values = noise(rng, n_models, size, self.correlation)
+        if self.weight_spread or self.negative_weight != 1:
+            weights = rng.lognormal(0, self.weight_spread, size)
+            options["sample_weight"] = np.where(labels, weights, self.negative_weight * weights)
         if self.n_clusters:
             ends = rng.lognormal(0, self.cluster_spread, self.n_clusters).cumsum()
             clusters = (ends / ends[-1]).searchsorted((np.arange(size) + 0.5) / size)
-            common = noise(rng, 2 * self.n_clusters, self.correlation)[:, 2 * clusters + labels]
+            common = noise(rng, n_models, 2 * self.n_clusters, self.correlation)
+            common = common[:, 2 * clusters + labels]
             values = self.shared**0.5 * common + (1 - self.shared) ** 0.5 * values
             options["clusters"] = clusters
         return Draw(labels, values, options)
