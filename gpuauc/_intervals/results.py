@@ -164,7 +164,7 @@ def _unseen_between(unseen: float, variance: float, apart: float) -> float:
     if not (square := unseen * unseen):
         return 0.0
     unshared = min((variance + square / 20) / (apart + square / 20), 1.0)
-    return unseen * math.sqrt(unshared * square / (2.5 * square + apart))
+    return unseen * math.sqrt(unshared * square / (3 * square + apart))
 
 
 def _percentiles(deviations: Array, noise: float) -> Percentiles:
