@@ -25,7 +25,7 @@ class Classifier(lightning.LightningModule):
     def __init__(self):
         super().__init__()
         self.layer = torch.nn.Linear(8, 3)
-        options = {"task": "multiclass", "num_classes": 3, "softmax": True}  # it is given logits
+        options = {"task": "multiclass", "num_classes": 3}
         self.metrics = MetricCollection(
             {"roc_auc": AUROC(**options), "average_precision": AveragePrecision(**options)},
             prefix="val/",

@@ -17,6 +17,7 @@ from gpuauc._metrics.average_precision import AVERAGE_PRECISION
 from gpuauc._metrics.averaging import Question
 from gpuauc._metrics.equal_error_rate import EQUAL_ERROR_RATE
 from gpuauc._metrics.fpr_at_tpr import fpr_at_tpr
+from gpuauc._metrics.log_auc import log_auc
 from gpuauc._metrics.metric import Metric
 from gpuauc._metrics.roc_auc import ROC_AUC, partial_roc_auc, roc_auc_up_to
 from gpuauc._metrics.scoring import score
@@ -61,6 +62,15 @@ def partial_over_tpr(labels, scores, weights=None):
     return oracle.partial_roc_auc(1 - labels, -scores, weights, max_fpr=Fraction(2, 5))
 
 
+def area_on_a_log_axis(*rows):
+    """Trapezoids between the curve's points from an FPR of 0.07 to one of 0.63."""
+    _, tp, fp = np.array([(0, 0, 0), *oracle.counts_at_thresholds(*rows)], float).T
+    fpr, tpr = fp / fp[-1], tp / tp[-1]
+    inside, ends = (fpr > 0.07) & (fpr < 0.63), np.interp([0.07, 0.63], fpr, tpr)
+    x, y = np.log(np.r_[0.07, fpr[inside], 0.63]), np.r_[ends[0], tpr[inside], ends[1]]
+    return np.trapezoid(y, x) / (x[-1] - x[0])
+
+
 def squared_every_field(*rows):
     def height(tp0, tp, fp0, fp, pos, neg):
         return (tp0 + 3 * fp0 + 5 * tp + 7 * fp) / (pos + 2 * neg) / 4
@@ -78,6 +88,7 @@ METRICS = {
     "average_precision": (AVERAGE_PRECISION, oracle.average_precision),
     "max_fpr": (roc_auc_up_to(0.3), functools.partial(oracle.partial_roc_auc, max_fpr=0.3)),
     "tpr range": (partial_roc_auc("tpr", 0.6, 1), partial_over_tpr),
+    "log_auc": (log_auc(0.07, 0.63), area_on_a_log_axis),
     "tied pairs": (TIED_PAIR_FRACTION, mean_height(lambda _, __, fp0, fp, ___, n: (fp - fp0) / n)),
     "fpr_at_tpr": (
         fpr_at_tpr(0.8, is_weighted=True),

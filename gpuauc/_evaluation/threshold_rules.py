@@ -32,10 +32,21 @@ def at_fpr(tally: Tally, limit: float) -> int:
 
 
 def at_tpr(tally: Tally, floor: float) -> int:
+    return count_up_to(tally, tally.fp, counts_at(tally, reaching_tpr(tally, floor))[1])
+
+
+def reaching_tpr(tally: Tally, floor: float) -> int:
+    """The least depth with a TPR of at least ``floor``."""
     pos, _ = totals(tally)
     floor -= slack(floor, is_weighted=tally.is_weighted)
-    depth = _count_while(tally, lambda tp, _: tp / pos < floor) + 1 if floor else 0
-    return count_up_to(tally, tally.fp, counts_at(tally, depth)[1])
+    return _count_while(tally, lambda tp, _: tp / pos < floor) + 1 if floor else 0
+
+
+def at_recall(tally: Tally, floor: float) -> int:
+    """The highest precision with a recall of at least ``floor``; among equals, the deepest."""
+    first = max(reaching_tpr(tally, floor) - 1, 0)
+    tp, fp = tally.tp[first:], tally.fp[first:]
+    return len(tally.tp) - int((tp / (tp + fp))[::-1].argmax()) if len(tp) else 0
 
 
 def at_precision(tally: Tally, floor: float) -> int:

@@ -1,6 +1,9 @@
-"""``gpuauc.torchmetrics`` beside torchmetrics, with CUDA tensors where the backend is ``cuda``."""
+"""The torchmetrics classes in a training loop, with CUDA tensors where the backend is ``cuda``."""
 
+import copy
+import io
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -42,34 +45,6 @@ def problem(task, place, *, images=False):
     return preds, target, {"task": task, "ignore_index": -100, **columns}
 
 
-@pytest.mark.parametrize("images", [False, True])
-@pytest.mark.parametrize("name", ["AUROC", "AveragePrecision"])
-@pytest.mark.parametrize(
-    ("task", "average"),
-    [
-        ("binary", "macro"),
-        *(("multiclass", average) for average in ("macro", "weighted", "none")),
-        *(("multilabel", average) for average in ("macro", "weighted", "micro", None)),
-    ],
-)
-def test_a_change_of_import(place, name, task, average, images):
-    preds, target, keywords = problem(task, place, images=images)
-    metrics = [getattr(m, name)(**keywords, average=average).to(place) for m in (ours, theirs)]
-    for _ in range(2):
-        for batch in zip(preds.chunk(3), target.chunk(3), strict=True):
-            torch.testing.assert_close(*(metric(*batch) for metric in metrics))
-        torch.testing.assert_close(*(metric.compute() for metric in metrics))
-        for metric in metrics:
-            metric.reset()
-        preds = preds.flip(0)
-
-
-def test_max_fpr(place):
-    preds, target, keywords = problem("binary", place)
-    values = [m.AUROC(**keywords, max_fpr=0.2).to(place)(preds, target) for m in (ours, theirs)]
-    torch.testing.assert_close(*values)
-
-
 def test_in_a_collection(place):
     preds, target, keywords = problem("binary", place)
     collections = [
@@ -93,15 +68,94 @@ def test_no_hidden_sigmoid(place, scores, dtype):
     assert ours.AUROC("binary").to(place)(preds, *tensors(place, [0, 0, 1, 1])) == 1
 
 
-@pytest.mark.parametrize("name", ["AUROC", "AveragePrecision"])
-def test_multiclass_logits_need_a_decision(place, name):
+def early_and_late_logits(place):
+    """Logits, of which the first hundred rows happen to lie in [0, 1]."""
     target, logits = tensors(place, *multiclass(300))
-    make = getattr(ours, name)
-    with refuses("softmax=True"):
-        make("multiclass", num_classes=4).to(place)(logits, target)
-    actual = make("multiclass", num_classes=4, softmax=True).to(place)(logits, target)
-    expected = getattr(theirs, name)("multiclass", num_classes=4).to(place)(logits, target)
+    logits[:100] = logits[:100].sigmoid()
+    return logits, target
+
+
+@pytest.mark.parametrize("keywords", [{}, {"thresholds": 50}])
+@pytest.mark.parametrize("how", ["update", "forward", "compute between"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_logits_are_told_from_all_rows(place, keywords, how, order):
+    logits, target = early_and_late_logits(place)
+    metric = ours.AUROC("multiclass", num_classes=4, **keywords).to(place)
+    for batch in [*zip(logits.chunk(3), target.chunk(3), strict=True)][::order]:
+        metric(*batch) if how == "forward" else metric.update(*batch)
+        if how == "compute between":
+            metric.compute()
+    expected = theirs.functional.auroc(logits, target, "multiclass", num_classes=4, **keywords)
+    torch.testing.assert_close(metric.compute(), expected)
+
+    metric.reset()
+    batch = logits[:100], target[:100]
+    expected = theirs.functional.auroc(*batch, "multiclass", num_classes=4, **keywords)
+    torch.testing.assert_close(metric(*batch), expected)
+
+
+def test_binned_binary_logits_are_told_from_all_rows(place):
+    target, logits = tensors(place, *binary(300))
+    metric = ours.AUROC("binary", thresholds=20).to(place)
+    for row in range(300):
+        metric.update(logits[row : row + 1], target[row : row + 1])
+    expected = theirs.functional.auroc(logits, target, "binary", thresholds=20)
+    torch.testing.assert_close(metric.compute(), expected)
+
+
+@pytest.mark.parametrize("thresholds", [None, 50])
+def test_ignored_rows_and_rounding_are_no_sign_of_logits(place, thresholds):
+    preds, target, keywords = problem("multiclass", place)
+    expected = theirs.functional.auroc(preds, target, **keywords, thresholds=thresholds)
+    preds[target == -100] = -100.0
+    preds[0] = torch.nan
+    actual = ours.functional.auroc(preds, target, **keywords, thresholds=thresholds)
     torch.testing.assert_close(actual, expected)
+    rounded = tensors(place, np.float32([[1 + 1e-7, -1e-7], [0.4, 0.6]]), [0, 1])
+    assert ours.functional.roc(*rounded, "multiclass", num_classes=2)[2][1][1] == 0.6
+
+
+def test_the_accumulator_ranks_as_the_metric_does(place):
+    logits, target = early_and_late_logits(place)
+    metric = ours.AUROC("multiclass", num_classes=4).to(place)
+    metric.update(logits[:200], target[:200])
+    metric.accumulator.update(target[200:], logits[200:])
+    expected = gpuauc.roc_auc_score(target, logits, multi_class="ovr", softmax=True)
+    assert_close([metric.accumulator.roc_auc(), metric.compute().item()], [expected] * 2, FLOAT32)
+
+
+def test_logits_without_a_softmax_are_refused(place):
+    preds, target = tensors(place, [[-np.inf, -np.inf], [1, 2], [2, -np.inf]], [0, 1, 0])
+    with refuses("no softmax"):
+        ours.functional.auroc(preds, target, "multiclass", num_classes=2)
+    assert ours.functional.auroc(preds[1:], target[1:], "multiclass", num_classes=2) == 1
+
+
+def test_under_max_bytes_the_first_rows_decide(place):
+    target, logits = tensors(place, *multiclass(3000))
+    metric = ours.AUROC("multiclass", num_classes=4, max_bytes=20_000).to(place)
+    expected = gpuauc.roc_auc_score(target, logits, multi_class="ovr", softmax=True)
+    for preds in logits, logits.softmax(1):
+        metric.reset()
+        for batch in zip(preds.chunk(10), target.chunk(10), strict=True):
+            metric.update(*batch)
+        assert metric.accumulator.nbytes <= 20_000
+        assert_close(metric.compute(), expected, 0.02)
+    with refuses("softmax=True"):
+        metric.update(logits, target)
+        metric.compute()
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_thresholds_fix_the_memory(task):
+    preds, target, keywords = problem(task, "cpu")
+    preds, target = torch.cat([preds] * 100), torch.cat([target] * 100)
+    metric = ours.AUROC(**keywords, thresholds=100)
+    for _ in range(12):
+        metric.update(preds, target)
+    assert len(pickle.dumps(metric)) < 2.2 * 2**20 < 12 * preds.nbytes / 2
+    expected = theirs.functional.auroc(preds[:1200], target[:1200], **keywords, thresholds=100)
+    torch.testing.assert_close(metric.compute(), expected)
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel"])
@@ -138,15 +192,30 @@ def test_a_batch_of_padding_is_nan(place):
     assert metric.compute() == 0.75
 
 
-def test_an_absent_class(place):
+@pytest.mark.parametrize("name", ["AUROC", "AveragePrecision"])
+@pytest.mark.parametrize("thresholds", [None, 11])
+def test_an_absent_class(place, name, thresholds):
     batch = tensors(place, [[0.8, 0.1, 0.1], [0.1, 0.8, 0.1]], [0, 1])
+
+    def make(**keywords):
+        return getattr(ours, name)("multiclass", thresholds, 3, **keywords).to(place)
+
+    metric = make()
+    with pytest.warns(gpuauc.UndefinedMetricWarning, match="labels 2, .* left out") as caught:
+        assert metric(*batch) == metric.compute() == 1
+    assert len(caught) == 1
+    metric.reset()
+    assert metric(*batch) == metric.compute() == 1  # another warning would be an error
+    assert make(undefined="skip")(*batch) == 1
     with pytest.warns(gpuauc.UndefinedMetricWarning):
-        assert ours.AUROC("multiclass", num_classes=3).to(place)(*batch).isnan()
-    assert ours.AUROC("multiclass", num_classes=3, undefined="skip").to(place)(*batch) == 1
+        assert make(undefined="keep")(*batch).isnan()
+    with pytest.warns(gpuauc.UndefinedMetricWarning, match="are NaN"):
+        assert_close(make(average=None)(*batch), [1, 1, np.nan])
 
 
-def test_forward_refuses_a_bad_batch_whole(place):
-    metric = ours.AUROC("binary").to(place)
+@pytest.mark.parametrize("thresholds", [None, 101])
+def test_forward_refuses_a_bad_batch_whole(place, thresholds):
+    metric = ours.AUROC("binary", thresholds).to(place)
     metric(*tensors(place, np.float32(S), Y))
     with refuses("NaN"):
         metric(*tensors(place, [9, np.nan], [0, 1]))
@@ -159,7 +228,12 @@ def test_forward_refuses_a_bad_batch_whole(place):
         ({"task": "regression"}, "task"),
         ({"task": "multiclass"}, "num_classes"),
         ({"task": "multilabel", "num_classes": 3}, "num_labels"),
-        ({"task": "binary", "thresholds": 200}, "max_bytes"),
+        ({"task": "binary", "thresholds": 200, "max_bytes": 10**6}, "max_bytes"),
+        ({"task": "binary", "thresholds": 1}, "thresholds"),
+        ({"task": "binary", "thresholds": [-2.0, 2.0]}, "probabilities"),
+        ({"task": "binary", "max_fpr": 2}, "max_fpr"),
+        ({"task": "binary", "undefined": "zero"}, "undefined"),
+        ({"task": "binary", "top_k": 3}, "top_k"),
         ({"task": "binary", "average": "mean"}, "average"),
         ({"task": "binary", "dist_sync_fn": print}, "dist_sync_fn"),
     ],
@@ -170,7 +244,7 @@ def test_bad_options(keywords, mention):
 
 
 def test_columns_on_the_last_axis_are_refused():
-    with refuses("axis 1", "(2, 3)"):
+    with refuses("class_axis=1", "(2, 5, 3)"):
         ours.AUROC("multiclass", num_classes=3).update(torch.rand(2, 5, 3), torch.zeros(2, 5))
 
 
@@ -205,34 +279,6 @@ def test_an_error_under_ddp_is_the_same_each_time(on_three_ranks):
     assert len({error for errors in on_three_ranks(compute_twice) for error in errors}) == 1
 
 
-@pytest.mark.parametrize("name", ["AUROC", "AveragePrecision"])
-@pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel"])
-def test_the_classes_for_each_task(name, task):
-    preds, target, _ = problem(task, "cpu")
-    metrics = (
-        getattr(module, task.title() + name)(*[4] * (task != "binary"), ignore_index=-100)
-        for module in (ours, theirs.classification)
-    )
-    torch.testing.assert_close(*(metric(preds, target) for metric in metrics))
-
-
-@pytest.mark.parametrize(
-    ("name", "task", "arguments"),
-    [
-        ("BinaryAUROC", "binary", (0.2, None, -100)),
-        ("BinaryAveragePrecision", "binary", (None, -100, False)),
-        ("MulticlassAUROC", "multiclass", (4, "weighted", None, -100)),
-        ("MultilabelAveragePrecision", "multilabel", (4, "micro", None, -100)),
-        ("AUROC", "binary", ("BINARY", None, None, None, "macro", 0.2, -100)),
-        ("AveragePrecision", "multiclass", ("multiclass", None, 4, None, "none", -100)),
-    ],
-)
-def test_positional_arguments_mean_the_same(name, task, arguments):
-    preds, target, _ = problem(task, "cpu")
-    metrics = (getattr(module, name)(*arguments) for module in (ours, theirs.classification))
-    torch.testing.assert_close(*(metric(preds, target) for metric in metrics))
-
-
 def forward_with_a_fault(group, rank, preds):
     metric = ours.AUROC("multiclass", num_classes=2, process_group=group)
     if rank == 1:
@@ -243,7 +289,7 @@ def forward_with_a_fault(group, rank, preds):
     return metric.compute().item()
 
 
-@pytest.mark.parametrize("preds", [[[np.nan, 0], [0, 1]], [[3, 0], [0, 1]], [[[1], [0]]] * 2])
+@pytest.mark.parametrize("preds", [[[np.nan, 0], [0, 1]], [[1, 0, 0]] * 2])
 def test_a_bad_batch_in_forward_spoils_no_other(on_three_ranks, preds):
     assert on_three_ranks(forward_with_a_fault, preds) == [1] * 3
 
@@ -260,3 +306,192 @@ def test_inside_a_compiled_step(place):
     for _ in range(3):
         assert step(*tensors(place, np.float32(S), Y)) == (0.75, 0.75)
     assert (accumulator.roc_auc(), accumulator.evaluate().n_pos) == (0.75, 6)
+
+
+def test_weights_are_keyword_only():
+    with pytest.raises(TypeError, match="positional"):
+        ours.AUROC("binary")(*tensors("cpu", S, Y, [7, 7, 9, 9]))
+
+
+def through_a_file(state_dict):
+    torch.save(state_dict, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+@pytest.mark.parametrize("writer", [ours, theirs], ids=["ours", "theirs"])
+@pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel"])
+@pytest.mark.parametrize("thresholds", [None, [0.7, 0.0, 0.2, 0.2, 0.9]])
+@pytest.mark.parametrize("is_logits", [False, True])
+def test_a_checkpoint_resumes(place, writer, task, thresholds, is_logits):
+    preds, target, keywords = problem(task, place)
+    if is_logits:  # with no ties, which the rounding of torchmetrics' sigmoid would break
+        preds = preds.log() + torch.linspace(0, 1, preds.numel(), device=place).view_as(preds)
+    first, second, third, whole = (
+        torch.nn.ModuleDict({"ap": m.AveragePrecision(**keywords, thresholds=thresholds)}).to(place)
+        for m in (writer, ours, ours, ours)
+    )
+    for part, model, successor in (slice(400), first, second), (slice(400, 800), second, third):
+        model.ap.update(preds[part], target[part])
+        assert model.state_dict() == {}
+        model.ap.persistent(True)
+        successor.load_state_dict(through_a_file(model.state_dict()))
+    third.ap.update(preds[800:], target[800:])
+    torch.testing.assert_close(third.ap.compute(), whole.ap(preds, target))
+
+
+def test_loading_replaces_the_rows_and_checks_them():
+    saved, metric = ours.AUROC("binary"), ours.AUROC("binary")
+    saved.persistent(True)
+    saved.update(*tensors("cpu", [0.9, 0.1], [0, 1]))
+    metric(*tensors("cpu", S, Y))
+    metric.compute()
+    metric.load_state_dict(saved.state_dict())
+    assert metric.compute() == 0
+    metric.update(*tensors("cpu", [0.2, 0.8], [0, 1]))
+    assert metric.compute() == 0.25
+    with refuses("thresholds"):
+        ours.AUROC("binary", thresholds=5).load_state_dict(saved.state_dict())
+
+
+def test_merging_a_state_or_a_metric_of_torchmetrics():
+    metric, first, second = (m.AUROC("binary") for m in (ours, ours, theirs))
+    first.update(*tensors("cpu", [0.9, 0.1], [0, 1]))
+    second.update(*tensors("cpu", [0.2, 0.8], [0, 1]))
+    metric.merge_state(first.metric_state)
+    metric.merge_state(second)
+    assert (metric.compute(), first.compute()) == (0.25, 0)
+    with pytest.raises(TypeError, match="BinaryAccuracy"):
+        metric.merge_state(theirs.Accuracy("binary"))
+
+
+class Gini(ours.BinaryAUROC):
+    """Of negated scores, with a state of its own."""
+
+    def __init__(self, **keywords):
+        super().__init__(**keywords)
+        self.add_state("n_rows", torch.tensor(0), "sum")
+
+    def update(self, losses, target):
+        super().update(-losses, target)
+        self.n_rows += len(target)
+
+    def compute(self):
+        return 2 * super().compute() - 1
+
+
+@pytest.mark.parametrize("keywords", [{}, {"dist_sync_on_step": True}])
+def test_calling_a_subclass(keywords):
+    metric, batch = Gini(**keywords), tensors("cpu", -np.array(S), Y)
+    assert metric(*batch) == metric(*batch) == metric.compute() == 0.5
+    assert (metric.n_rows, metric.accumulator.evaluate().n_pos) == (8, 4)
+
+
+def test_a_subclass_of_the_class_for_any_task_is_refused():
+    class Twice(ours.AUROC):
+        def compute(self):
+            return 2 * super().compute()
+
+    with pytest.raises(TypeError, match="Subclass BinaryAUROC"):
+        Twice("binary")
+
+
+@pytest.mark.parametrize("groups", [True, [["auc", "ap"]], [["ap", "auc"]]])
+def test_compute_groups(place, groups):
+    preds, target, keywords = problem("binary", place)
+    members = {"auc": ours.AUROC(**keywords), "ap": ours.AveragePrecision(**keywords)}
+    collection = theirs.MetricCollection(members, compute_groups=groups).to(place)
+
+    def expected(rows):
+        batch = preds[rows], target[rows]
+        return {
+            "auc": theirs.functional.auroc(*batch, **keywords),
+            "ap": theirs.functional.average_precision(*batch, **keywords),
+        }
+
+    for epoch in range(2):
+        for step in range(6):
+            rows = slice(200 * step, 200 * (step + 1))
+            if (step + epoch) % 3:
+                torch.testing.assert_close(collection(preds[rows], target[rows]), expected(rows))
+            else:
+                collection.update(preds[rows], target[rows])
+            torch.testing.assert_close(collection.compute(), expected(slice(rows.stop)))
+            if step == 3:
+                collection = copy.deepcopy(collection)
+        collection.reset()
+
+
+def test_metrics_with_other_rows_are_not_grouped():
+    collection = theirs.MetricCollection([ours.BinaryAUROC(), Gini()])
+    for _ in range(2):
+        collection.update(*tensors("cpu", S, Y))
+    assert collection.compute() == {"BinaryAUROC": 0.75, "Gini": -0.5}
+
+
+@pytest.mark.parametrize("thresholds", [None, 30])
+def test_running(place, thresholds):
+    preds, target, keywords = problem("binary", place)
+    running = theirs.wrappers.Running(ours.AUROC(**keywords, thresholds=thresholds), window=2)
+    for step, batch in enumerate(zip(preds.chunk(4), target.chunk(4), strict=True)):
+        running.to(place)
+        running(*batch) if step % 2 else running.update(*batch)
+        running.cpu().persistent(True)
+        running.load_state_dict(through_a_file(running.state_dict()))
+        rows = slice(300 * max(step - 1, 0), 300 * (step + 1))
+        window = preds[rows].cpu(), target[rows].cpu()
+        expected = theirs.functional.auroc(*window, **keywords, thresholds=thresholds)
+        torch.testing.assert_close(running.compute(), expected)
+
+
+def test_scripting_and_attributes():
+    metric = ours.AUROC("multiclass", 5, 4, average="weighted", ignore_index=-1)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        torch.jit.script(metric)
+    assert (metric.num_classes, metric.average, metric.ignore_index) == (4, "weighted", -1)
+    assert metric.thresholds.tolist() == [0, 0.25, 0.5, 0.75, 1]
+
+
+def as_released(metric, accumulator, **keywords):
+    """The attributes that 0.1.0 pickled."""
+    state = theirs.MeanMetric().__getstate__() | {"_update_count": 1, "accumulator": accumulator}
+    state |= {"_defaults": {}, "_persistent": {}, "_reductions": {}, "_question": keywords}
+    (restored := object.__new__(type(metric))).__setstate__(state)
+    return restored
+
+
+@pytest.mark.parametrize("name", ["AUROC", "AveragePrecision"])
+@pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel"])
+def test_a_released_pickle_goes_on(name, task):
+    preds, target, keywords = problem(task, "cpu")
+    fresh = getattr(ours, name)(**keywords, average="weighted")
+    accumulator = gpuauc.Accumulator(fresh.num_classes, fresh.num_labels, ignore_index=-100)
+    accumulator.update(target[:500], preds[:500])
+    metric = as_released(fresh, accumulator, average="weighted", undefined="keep", max_fpr=None)
+    metric(preds[500:], target[500:])
+    torch.testing.assert_close(metric.compute(), fresh(preds, target))
+
+
+def logits_on_one_rank(group, rank, name, keywords):
+    logits, target = early_and_late_logits("cpu")
+    metric = getattr(ours, name)(task="multiclass", num_classes=4, process_group=group, **keywords)
+    rows = [slice(100), slice(100, None), slice(0)][rank]
+    metric.update(logits[rows], target[rows])
+    return pickle.dumps(metric.compute())
+
+
+@pytest.mark.parametrize("thresholds", [None, 30])
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("AUROC", {}),
+        ("LogAUC", {}),
+        ("ROC", {}),
+        ("RecallAtFixedPrecision", {"min_precision": 0.5}),
+    ],
+)
+def test_every_kind_of_result_covers_all_ranks(on_three_ranks, name, keywords, thresholds):
+    keywords = {**keywords, "thresholds": thresholds}
+    alone = getattr(ours, name)(task="multiclass", num_classes=4, **keywords)
+    expected = alone(*early_and_late_logits("cpu"))
+    for result in on_three_ranks(logits_on_one_rank, name, keywords):
+        torch.testing.assert_close(pickle.loads(result), expected)

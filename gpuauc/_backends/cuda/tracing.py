@@ -23,6 +23,7 @@ _ARITHMETIC: dict[Callable[..., Any], str] = {
     np.multiply: "({} * {})",
     np.divide: "({} / {})",
     np.negative: "(-{})",
+    np.log: "log({})",
     np.minimum: "minimum({}, {})",
     np.maximum: "maximum({}, {})",
 }
@@ -50,6 +51,8 @@ class _Expression(NDArrayOperatorsMixin):
         are_bools = all(map(_is_bool, inputs))
         if ufunc is np.divide and self.on_integers:
             raise _refusal("division of counts, which C rounds down", "Multiply the other side.")
+        if ufunc is np.log and self.on_integers:
+            raise _refusal("the logarithm of a count")
         if ufunc in _ARITHMETIC and are_bools:  # True + True is True in NumPy, and 2 in C
             raise _refusal("arithmetic on conditions alone", "Use np.where, & or |.")
         if ufunc in _ARITHMETIC:
