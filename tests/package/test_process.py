@@ -111,6 +111,33 @@ for delay in (0.001, 0.003, 0.007, 0.015, 0.03):
     assert run_in_a_new_process(script).split() == ["True"] * 5
 
 
+def test_ctrl_c_at_any_call_in_a_map_leaves_the_threads_working():
+    script = """
+import itertools, os, sys, threading
+from gpuauc._backends.cpu.threads import thread_map
+
+os.sched_getaffinity = lambda _: range(2)
+both = threading.Barrier(2, timeout=30)
+
+def interrupt(frame, event, argument):
+    if next(calls) == chosen:
+        raise KeyboardInterrupt
+
+for chosen in range(100):
+    assert sorted(thread_map(lambda _: both.wait(), "ab")) == [0, 1]
+    calls = itertools.count()
+    try:
+        sys.settrace(interrupt)
+        thread_map(str, "ab")
+        sys.settrace(None)
+    except KeyboardInterrupt:
+        continue
+    print("finished", chosen > 5)
+    break
+"""
+    assert run_in_a_new_process(script, prelude="", OMP_NUM_THREADS="2") == "finished True"
+
+
 @on_linux
 def test_importing_leaves_the_allocator_as_it_was():
     """Once glibc has freed one large array, it keeps all later ones of that size or less."""

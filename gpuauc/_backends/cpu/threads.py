@@ -12,6 +12,7 @@ import functools
 import os
 import queue
 import threading
+import types
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -134,8 +135,12 @@ _this_thread = _ThisThread()
 
 
 @functools.lru_cache(maxsize=1)
-def _pool(n_threads: int) -> concurrent.futures.Executor:
-    return concurrent.futures.ThreadPoolExecutor(n_threads, "gpuauc")
+def _pool(n_threads: int) -> Any:
+    pool: Any = concurrent.futures.ThreadPoolExecutor(n_threads, "gpuauc")
+    # Ctrl-C in ``submit`` can leave this semaphore locked, which hangs every later call. It only
+    # counts idle threads, to avoid starting one more, so the pool can do without it.
+    pool._idle_semaphore = types.SimpleNamespace(acquire=lambda **_: False, release=lambda: None)
+    return pool
 
 
 if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but not its threads
