@@ -5,17 +5,23 @@ Every rank of the group must make the same call. Without a process group, the jo
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, Literal
 
 import torch.distributed as dist
 
+from gpuauc._evaluation.evaluation import Evaluation
 from gpuauc._grouped import GroupedScores
+from gpuauc._inputs.entry_point import without_moving
 from gpuauc._metrics.average_precision import AVERAGE_PRECISION
 from gpuauc._metrics.averaging import Average, Question, Undefined
 from gpuauc._metrics.roc_auc import roc_auc_up_to
+from gpuauc._pairs.counting import Team
+from gpuauc._pairs.evaluation import Similarity, read_job
 from gpuauc._ranks import agreement
 from gpuauc._ranks.collectives import Ranks, is_distributed
+from gpuauc._ranks.pairs import evaluation_over_ranks
 from gpuauc._ranks.sampler import EvalSampler
 from gpuauc._streams.accumulator import Accumulator
 from gpuauc._torch import untraced
@@ -23,6 +29,7 @@ from gpuauc._torch import untraced
 __all__ = [
     "EvalSampler",
     "average_precision",
+    "evaluate_pairs",
     "gather",
     "grouped_average_precision",
     "grouped_roc_auc",
@@ -114,6 +121,30 @@ def grouped_average_precision(
 def gather(acc: Accumulator, group: dist.ProcessGroup | None = None) -> Accumulator:
     """A new accumulator with all ranks' rows, on every rank: for curves and intervals."""
     return agreement.gather(Ranks(group), acc) if is_distributed() else acc.__copy__()
+
+
+@untraced
+def evaluate_pairs(
+    embeddings: Any,
+    ids: Any,
+    group: dist.ProcessGroup | None = None,
+    *,
+    gallery: Any = None,
+    gallery_ids: Any = None,
+    similarity: Similarity = "cosine",
+    thresholds: Any = None,
+    device: str = "auto",
+    progress: bool = False,
+) -> Evaluation:
+    """`gpuauc.evaluate_pairs`, with the work shared among the ranks and the result on each.
+
+    Every rank passes all the embeddings, in one order. ``device="auto"`` computes where they lie,
+    and only the group's first rank shows ``progress``.
+    """
+    arguments = embeddings, ids, gallery, gallery_ids, similarity, thresholds
+    place = without_moving(device, embeddings, gallery)
+    job = functools.partial(read_job, *arguments, place, progress)
+    return evaluation_over_ranks(Ranks(group), job) if is_distributed() else job().run(Team())
 
 
 def _answer(acc: Accumulator, group: dist.ProcessGroup | None, ask: Callable[[], Question]) -> Any:
