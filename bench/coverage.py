@@ -215,7 +215,7 @@ def scenarios() -> Iterator[Binary | Columns | Groups | Checkpoints]:
     # A tie ends at an FPR of 0.0668, so the TPR at this limit jumps from one test set to the next.
     tied, name = model(0.9, step=1), "TPR at FPR 0.067, at the edge of a tie"
     yield Binary(name, Design(500, 1000), [tied], tpr_at(0.067))
-    yield Binary(f"compare: {name}", Design(500, 1000), [tied, tied], tpr_at(0.067))
+    yield Binary(f"difference in {name}", Design(500, 1000), [tied, model(0.9)], tpr_at(0.067))
 
     for metric, options in ("ROC AUC", {}), ("average precision", PRECISION):
         weighted = options | {"average": "weighted"}

@@ -125,9 +125,9 @@ class PartialRocAuc(Influence):
         step = min(1 / (neg * self.limit), 1) * (1 - self.limit)  # one negative's part of the range
         ahead = self._tpr_at(self.limit + 2 * (self.limit / neg) ** 0.5 + 1 / neg)
         by_negatives = 1.25 * step * np.array([self.last_tpr, ahead - self.mean_tpr])
-        down, up = np.maximum(by_negatives, unseen_row(self.mean_tpr, pos, reach=2)) * self.scale
+        unseen = np.maximum(by_negatives, unseen_row(self.mean_tpr, pos, reach=2)) * self.scale
         # The curve is a staircase whose every step begins half a negative early.
-        return Allowance((down, up), bias=self.scale * step * self.last_tpr / 2)
+        return Allowance(tuple(unseen.tolist()), bias=self.scale * step * self.last_tpr / 2)
 
     def _tpr_at(self, limit: float) -> float:
         """Along straight lines through ties."""

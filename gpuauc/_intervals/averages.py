@@ -129,10 +129,9 @@ class _Columns:
         shares, terms, parts = _shares(self.weights), 0.0, []
         for column, estimate in self._estimates():
             terms += float(shares[column]) * estimate.terms
-            unseen, slack, bias = estimate.allowance
-            parts.append([estimate.df, estimate.unmeasured, bias, *unseen, *slack])
+            parts.append([estimate.df, estimate.unmeasured, *estimate.allowance])
         shares = shares[self.weights > 0]
-        dfs, unmeasured, bias, *sides = np.transpose(parts)
+        dfs, unmeasured, unseen, skew, slack, bias = map(np.array, zip(*parts, strict=True))
         if unmeasured.all():
             warn(
                 "A standard error needs each class in at least two rows or clusters, but no column "
@@ -141,11 +140,8 @@ class _Columns:
             return Estimate(value)
 
         # Errors that do not average out add up. One unseen row is enough, as for binary input.
-        allowance = Allowance(
-            (float((shares * sides[0]).max()), float((shares * sides[1]).max())),
-            (float(shares @ sides[2]), float(shares @ sides[3])),
-            float(shares @ bias),
-        )
+        pairs = (shares * unseen.T).max(axis=1), shares @ skew, shares @ slack
+        allowance = Allowance._make([*(tuple(x.tolist()) for x in pairs), float(shares @ bias)])
         variance = sum_of_squares(self.matrix.backend, terms)
         df = self._df(shares, dfs)
         return Estimate(value, variance, df, allowance, terms, float(shares**2 @ unmeasured))

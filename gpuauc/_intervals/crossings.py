@@ -58,7 +58,7 @@ class Crossing(Influence):
         self.point = points.rates[:, 0]
 
         # The metric's slope in each class's rate is a secant across that window.
-        values = self._read(points)
+        values = self._read(points.rates)
         rises = abs(values[[1, 3]] - values[[2, 4]])
         ends = np.array([-1, 1])
         runs = _binomial_bound(self.point[:, None], np.array(sizes)[:, None], 2 * ends, ends)
@@ -78,25 +78,32 @@ class Crossing(Influence):
         return float(neg), float(pos)
 
     def allowance(self, sizes: Pair, t: float) -> Allowance:
-        """The slack is what the moved curves add to a margin of ``t`` standard errors."""
+        """What the moved curves add to a margin of ``t`` standard errors."""
         t = max(t, 0.0)
         linear = t * math.sqrt(np.divide(self.mean_squares(), sizes).sum())
         towards = np.array([1, -1] if self.lower_is_better else [-1, 1])
         signs = _BETTER * towards.repeat(len(_ANGLES))
         half_rows = signs * np.array(self.is_given)[:, None]
         points = self._cross(sizes, t * signs * np.tile(_SPLITS, 2), half_rows)
-        lows, highs = self._read(points).reshape(2, -1)
-        margins = np.array([self.value - lows.min(), highs.max() - self.value])
-        # A bound at the end of the range says that the rows cannot tell. None of that averages out.
+        lows, highs = self._read(points.rates).reshape(2, -1)
+        margins = np.array([self.value - lows.min(), highs.max() - self.value]).clip(0)
+        excess = (margins - linear).clip(0)
+        # A tie that a threshold may or may not select is a jump, which no other error dilutes. So
+        # is a bound at the end of the range, which says that the rows cannot tell.
         is_open = np.array([lows.min(), 1 - highs.max()]) < _ROUNDING
-        down, up = np.where(is_open, margins, margins - linear).clip(0).tolist()
-        return Allowance(slack=(down, up))
+        slack = np.where(is_open, margins, np.minimum(excess, 2 * self._jump(points)))
+        return Allowance(skew=tuple((excess - slack).clip(0).tolist()), slack=tuple(slack.tolist()))
+
+    def _jump(self, points: Point) -> float:
+        """The most that the metric changes at once, over an entry where a curve crosses."""
+        entries = np.append(points.entry, self.entry)
+        return float(self._read(self._rates_at(entries + 1) - self._rates_at(entries)).max())
 
     def _slopes(self, secants: Array) -> Array:
         return np.where(self.is_given, secants, 1.0)
 
-    def _read(self, points: Point) -> Array:
-        return points.rates[0 if self.lower_is_better else 1]
+    def _read(self, rates: Array) -> Array:
+        return rates[0 if self.lower_is_better else 1]
 
     def _cross(self, sizes: Pair, deviations: Array, half_rows: Array) -> Point:
         """For each curve whose rates are moved by ``deviations[class, curve]`` standard errors.
@@ -157,6 +164,9 @@ class EqualErrorRate(Crossing):
     def fraction(self, before: Array, after: Array) -> Array:
         step = (after - before).sum(axis=0).clip(_ROUNDING)
         return ((1 - before.sum(axis=0)) / step).clip(0, 1)
+
+    def _jump(self, points: Point) -> float:
+        return 0.0  # it is interpolated through ties
 
     def _slopes(self, secants: Array) -> Array:
         """If both error rates rise alike, the EER rises as much: the slopes sum to 1."""

@@ -19,11 +19,14 @@ from gpuauc._ranking.tally import totals
 
 
 class Allowance(NamedTuple):
-    """What the variance misses when few rows decide a metric. See `Spread` for the pairs."""
+    """What the variance misses when few rows decide a metric. Pairs are for down, then up."""
 
-    unseen: Pair = (0.0, 0.0)
+    unseen: Pair = (0.0, 0.0)  # see `Spread`
+    # These three add to one model's margins. They differ between two models: there, skew counts as
+    # one more independent error, slack adds up, and biases cancel.
+    skew: Pair = (0.0, 0.0)
     slack: Pair = (0.0, 0.0)
-    bias: float = 0.0  # upward; it is kept apart from ``slack`` because it cancels between models
+    bias: float = 0.0  # upward
 
 
 NO_ALLOWANCE = Allowance()

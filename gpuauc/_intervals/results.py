@@ -11,7 +11,7 @@ from gpuauc._backends.keys import Array
 from gpuauc._backends.protocol import Backend
 from gpuauc._intervals.estimate import Estimate, sum_of_squares
 from gpuauc._intervals.plan import Plan
-from gpuauc._intervals.spread import Percentiles, Spread
+from gpuauc._intervals.spread import Percentiles, Spread, t_quantile
 from gpuauc._warnings import warn
 
 _ROUNDING = 1e-13  # a spread this small, relative to the estimate, is rounding alone
@@ -102,9 +102,10 @@ def interval_of(plan: Plan, estimate: Estimate) -> Interval:
 
 
 def spread_of(estimate: Estimate) -> Spread:
-    unseen, (down, up), bias = estimate.allowance
+    unseen, skew, slack, bias = estimate.allowance
+    down, up = skew[0] + slack[0] + bias, skew[1] + slack[1]
     variance = _denoised(estimate.variance, _ROUNDING * estimate.value) + estimate.unmeasured
-    return Spread(variance, estimate.df, unseen, (down + bias, up))
+    return Spread(variance, estimate.df, unseen, (down, up))
 
 
 def interval_around(value: float, spread: Spread, tail: float, least: float = 0.0) -> Interval:
@@ -125,7 +126,8 @@ def comparison_of(
     if plan.method == "bootstrap":
         spread: Spread = _percentiles(a.terms - b.terms, noise)
     else:
-        spread = _spread_between(a, b, _denoised(sum_of_squares(backend, a.terms, b.terms), noise))
+        variance = _denoised(sum_of_squares(backend, a.terms, b.terms), noise)
+        spread = _spread_between(a, b, variance, plan.tail)
 
     low, high = spread.bounds(difference, plan.tail, least=-1.0)
     _warn_if_no_width(plan, low, high)
@@ -140,19 +142,18 @@ def comparison_of(
     return Comparison(a.value, b.value, difference, low, high, error, statistic, pvalue)
 
 
-def _spread_between(a: Estimate, b: Estimate, variance: float) -> Spread:
+def _spread_between(a: Estimate, b: Estimate, variance: float, tail: float) -> Spread:
     """Of a minus b, which is lower if a is lower or b is higher."""
-    first, second, apart = a.allowance, b.allowance, a.variance + b.variance
-    down, up = (
-        _unseen_between(max(first.unseen[side], second.unseen[1 - side]), variance, apart)
-        for side in range(2)
-    )
-    bias = first.bias - second.bias
-    slack = (
-        first.slack[0] + second.slack[1] + max(bias, 0.0),
-        first.slack[1] + second.slack[0] + max(-bias, 0.0),
-    )
-    return Spread(variance + a.unmeasured + b.unmeasured, a.df, (down, up), slack)
+    first, second = np.array(a.allowance[:3]), np.array(b.allowance[:3])[:, ::-1]
+    unseen = [
+        _unseen_between(side, variance, a.variance + b.variance)
+        for side in np.hypot(first[0], second[0])
+    ]
+    _, skew, slack = first + second
+    unseen = np.hypot(unseen, skew / max(t_quantile(tail, a.df), 1)).tolist()
+    bias = a.allowance.bias - b.allowance.bias
+    slack = (slack + np.maximum([bias, -bias], 0)).tolist()
+    return Spread(variance + a.unmeasured + b.unmeasured, a.df, tuple(unseen), tuple(slack))
 
 
 def _unseen_between(unseen: float, variance: float, apart: float) -> float:

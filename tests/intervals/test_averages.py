@@ -18,7 +18,7 @@ def columns(*, multilabel=False):
     is_positive = labels[:, np.newaxis] == np.arange(3)
     if multilabel:
         labels = is_positive = is_positive | (rng.random((N_ROWS, 3)) < 0.2)
-    return labels, *rng.normal(is_positive * [0, 1, 3], size=(2, N_ROWS, 3)).round(1)
+    return labels, *rng.normal(is_positive * [0, 1, 3], size=(2, N_ROWS, 3))
 
 
 AVERAGES = {
@@ -42,6 +42,8 @@ def test_variances_are_those_of_numerical_derivatives(device, name, design):
     """To within the correction for few units, which is 1 to 3% here."""
     labels, *models = columns(multilabel=name.startswith("labels"))
     options, weights, clusters = AVERAGES[name], np.ones(N_ROWS), np.arange(N_ROWS)
+    if not options.get("softmax"):  # whose ties depend on a device's rounding
+        models = np.round(models, 1)
     keywords = options | {"device": device}
     if design != "plain":
         weights, clusters = clusters % 4 / 2, np.argsort(models[0][:, 0]).argsort() // 3
