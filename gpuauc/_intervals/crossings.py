@@ -88,10 +88,11 @@ class Crossing(Influence):
         lows, highs = self._read(points.rates).reshape(2, -1)
         margins = np.array([self.value - lows.min(), highs.max() - self.value]).clip(0)
         excess = (margins - linear).clip(0)
-        # A tie that a threshold may or may not select is a jump, which no other error dilutes. So
-        # is a bound at the end of the range, which says that the rows cannot tell.
+        # Some of the excess is not diluted by other errors: a quarter, for bias; the jump at a tie
+        # that may or may not be selected; and all, if a bound says that the rows cannot tell.
         is_open = np.array([lows.min(), 1 - highs.max()]) < _ROUNDING
-        slack = np.where(is_open, margins, np.minimum(excess, 2 * self._jump(points)))
+        slack = np.minimum(excess, excess / 4 + 2 * self._jump(points))
+        slack = np.where(is_open, margins, slack)
         return Allowance(skew=tuple((excess - slack).clip(0).tolist()), slack=tuple(slack.tolist()))
 
     def _jump(self, points: Point) -> float:
