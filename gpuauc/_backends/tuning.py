@@ -7,7 +7,8 @@ bits, and a seeded bootstrap draws other resamples.
 CPU_BLOCK = 1 << 18  # rows per NumPy call: fits the cache, and threads seldom wait for the GIL
 CPU_THREAD_ROWS = 1 << 17  # a thread sorts at least this many rows
 CPU_THREAD_BLOCKS = 10  # beyond two threads, a pass has at least this many blocks for each
-CPU_MAX_THREADS = 8  # more would mostly wait for the GIL, and each holds scratch
+CPU_MAX_THREADS = 8  # for a sort
+CPU_MAP_THREADS = 4  # for all other work: its NumPy calls are short, so more would wait for the GIL
 CPU_SMALL_ROWS = 1 << 12  # below this, the number of NumPy calls matters more than their speed
 CPU_SMALL_TALLY = 1 << 15  # the same, for a tally that needs row numbers and for sums over a tally
 CPU_SCRATCH_ROWS = 1 << 13  # up to here, malloc reuses temporaries by itself

@@ -30,11 +30,8 @@ def test_every_thread_works_and_nested_maps_use_one():
     assert thread_count() == 4
 
 
-@pytest.mark.parametrize(
-    ("n_blocks", "many_calls", "expected"),
-    [(3, False, 2), (30, False, 3), (99, False, 8), (99, True, 4)],
-)
-def test_short_calls_get_fewer_threads(monkeypatch, n_blocks, many_calls, expected):
+@pytest.mark.parametrize(("n_blocks", "expected"), [(3, 2), (30, 3), (99, 4)])
+def test_short_calls_get_fewer_threads(monkeypatch, n_blocks, expected):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
     everyone = threading.Barrier(expected, timeout=60)
 
@@ -44,7 +41,7 @@ def test_short_calls_get_fewer_threads(monkeypatch, n_blocks, many_calls, expect
         time.sleep(0.001)  # so that any further thread would get a block
         return threading.get_ident()
 
-    assert len(set(map_blocks(meet, range(n_blocks), many_calls=many_calls))) == expected
+    assert len(set(map_blocks(meet, range(n_blocks)))) == expected
 
 
 def test_an_item_receives_from_the_one_before_however_slow():

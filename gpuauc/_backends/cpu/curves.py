@@ -54,7 +54,7 @@ def tabulate(tally: Tally, plan: CurvePlan) -> list[Array]:
         for target, column in zip(targets, evaluate(index) if index else first_block, strict=True):
             target[offsets[index] : offsets[index + 1]] = column
 
-    map_blocks(fill, range(len(blocks)), many_calls=True)
+    map_blocks(fill, range(len(blocks)))
     if plan.origin is not None:
         for target, value in zip(targets, (*plan.origin, np.inf if plan.widen else 0), strict=True):
             target[0] = value

@@ -99,7 +99,8 @@ def sort_parts(parts: list[Array]) -> None:
         for part in parts:
             part.sort()
         return
-    share = max(total // thread_count(), tuning.CPU_THREAD_ROWS)
+    n_threads = thread_count()  # all of them, as each makes one long call
+    share = max(total // n_threads, tuning.CPU_THREAD_ROWS)
 
     def halve(part: Array) -> list[Array]:
         cut = max(1, round(len(part) / share) // 2) * share
@@ -109,8 +110,8 @@ def sort_parts(parts: list[Array]) -> None:
     worth_halving = 1.25 * share  # a partition costs up to a fifth of a sort
     while long_parts := [part for part in parts if len(part) > worth_halving]:
         parts = [part for part in parts if len(part) <= worth_halving]
-        parts.extend(itertools.chain.from_iterable(thread_map(halve, long_parts)))
-    thread_map(np.ndarray.sort, sorted(parts, key=len, reverse=True))
+        parts.extend(itertools.chain.from_iterable(thread_map(halve, long_parts, n_threads)))
+    thread_map(np.ndarray.sort, sorted(parts, key=len, reverse=True), n_threads)
 
 
 def _cut_between_ties(words: Array, key_shift: int) -> list[Array]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+
 import numpy as np
 
 from gpuauc._backends import tuning
@@ -103,7 +105,7 @@ def sum_heights(
 
     total, divisor = np.zeros((2, len(pos)), dtype)
     blocks = spans(len(tally.tp), tuning.CPU_BLOCK)
-    for segments, terms, weights in map_blocks(sum_block, blocks, many_calls=True):
+    for segments, terms, weights in map_blocks(sum_block, blocks):
         total[segments] += terms
         divisor[segments] += weights
     return HeightSums(total, divisor, pos, neg)
@@ -122,15 +124,17 @@ def _terms(
 
 def _segments_in(tally: Tally, span: slice) -> tuple[slice, Array]:
     """The segments with entries in ``span``, and their bounds as counted from its start."""
-    first = int(tally.starts.searchsorted(span.start, "right")) - 1
-    stop = int(tally.starts.searchsorted(span.stop))
+    # ``bisect``, because even the shortest ``searchsorted`` gives up the GIL.
+    first = bisect.bisect_right(tally.starts, span.start) - 1
+    stop = bisect.bisect_left(tally.starts, span.stop)
     return slice(first, stop), tally.starts[first : stop + 1] - span.start
 
 
 def _entries_with_positives(tally: Tally, span: slice, starts: Array) -> tuple[Array, Array]:
     """Their tp above, tp, fp above and fp, as four rows, and the segments' bounds among them."""
     tp, fp = tally.tp[span], tally.fp[span]
-    heads = starts[int(starts[0] < 0) : -1]  # the entries that have none above them
+    skipped = int(starts[0] < 0)  # the first segment may have begun in an earlier block
+    heads = starts[skipped:-1]  # the entries that have none above them
     rises = np.empty(len(tp), bool)
     rises[0] = tp[0] != tally.tp[span.start - 1]
     np.not_equal(tp[1:], tp[:-1], out=rises[1:])
@@ -143,5 +147,7 @@ def _entries_with_positives(tally: Tally, span: slice, starts: Array) -> tuple[A
     tp.take(at, out=counts[1], mode="clip")
     tally.fp.take(above, out=counts[2], mode="clip")
     fp.take(at, out=counts[3], mode="clip")
-    counts[::2, at.searchsorted(heads[head_rises])] = 0
-    return counts, at.searchsorted(starts)
+    bounds: Array = at.searchsorted(starts)
+    firsts = bounds[skipped:-1][head_rises]
+    counts[0][firsts] = counts[2][firsts] = 0
+    return counts, bounds

@@ -77,7 +77,7 @@ def tally(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
             entry_of_row[packing.row_numbers(words, steps)] = entries
         return local.starts[continues:] + carry.entries, local.segments[continues:]
 
-    heads = map_blocks(add_block, range(len(blocks)), many_calls=True)
+    heads = map_blocks(add_block, range(len(blocks)))
     size = carries[-1].get().entries
 
     def trim(array: Array) -> Array:

@@ -41,24 +41,17 @@ def thread_map(
     function: Callable[[Item], Result], items: Sequence[Item], most_threads: int | None = None
 ) -> list[Result]:
     """Apply ``function`` to each item. Items start in order, so one may wait for an earlier one."""
-    n_threads = min(thread_count(), len(items), most_threads or len(items)) if len(items) > 1 else 1
+    most_threads = min(most_threads or tuning.CPU_MAP_THREADS, len(items))
+    n_threads = min(thread_count(), most_threads) if most_threads > 1 else 1
     if n_threads == 1:
         return reusing_scratch(_in_turn, function, items)
     return _Map(function, items, n_threads).run()
 
 
-def map_blocks(
-    function: Callable[[Item], Result], blocks: Sequence[Item], *, many_calls: bool = False
-) -> list[Result]:
-    """``thread_map`` for a pass over blocks of rows, whose calls are far shorter than a sort.
-
-    Each further thread waits for the GIL more often and holds more scratch, so it must have several
-    blocks to work on. A pass with dozens of calls for each block gets at most half the threads.
-    """
-    most_threads = max(2, len(blocks) // tuning.CPU_THREAD_BLOCKS)
-    if many_calls:
-        most_threads = min(most_threads, tuning.CPU_MAX_THREADS // 2)
-    return thread_map(function, blocks, most_threads)
+def map_blocks(function: Callable[[Item], Result], blocks: Sequence[Item]) -> list[Result]:
+    """``thread_map`` for a pass over rows, where each thread must be worth its scratch."""
+    affordable = max(2, len(blocks) // tuning.CPU_THREAD_BLOCKS)
+    return thread_map(function, blocks, min(affordable, tuning.CPU_MAP_THREADS))
 
 
 def _in_turn(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

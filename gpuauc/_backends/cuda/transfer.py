@@ -125,4 +125,4 @@ def _upload(host: Array) -> Array:
 
 def _copy_in_threads(source: Array, target: Array) -> None:
     pieces = spans(len(source), max(tuning.CPU_BLOCK, -(-len(source) // thread_count())))
-    thread_map(lambda piece: np.copyto(target[piece], source[piece]), pieces)
+    thread_map(lambda piece: np.copyto(target[piece], source[piece]), pieces, len(pieces))
