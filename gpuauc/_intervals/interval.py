@@ -9,12 +9,12 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from gpuauc._backends.keys import Array
 from gpuauc._inputs.entry_point import entry_point
 from gpuauc._inputs.options import check_choice, read_label_options
 from gpuauc._intervals.models import Averaging, estimate_models, read_models
 from gpuauc._intervals.plan import Method, MetricName, make_plan
 from gpuauc._intervals.results import Comparison, Interval, ModelResult, comparison_of, interval_of
+from gpuauc._intervals.spread import holm
 from gpuauc._metrics.averaging import Undefined
 
 Average: TypeAlias = Literal["auto", "macro", "weighted", "micro", "samples"]
@@ -244,10 +244,3 @@ def compare_models(
         ModelResult(names[index], *interval_of(plan, estimates[index])[:3], difference, pvalue)
         for index, difference, pvalue in zip(order, differences, pvalues, strict=False)
     ]
-
-
-def holm(pvalues: list[float]) -> Array:
-    """Raise p-values so that, at any level, the chance of even one false finding stays under it."""
-    order, adjusted = np.argsort(pvalues), np.empty(len(pvalues))
-    adjusted[order] = np.maximum.accumulate(np.sort(pvalues) * np.arange(len(pvalues), 0, -1))
-    return np.minimum(adjusted, 1.0)

@@ -62,6 +62,13 @@ class Percentiles(Spread):
         return -low, high
 
 
+def holm(pvalues: list[float]) -> Array:
+    """Raise p-values so that, at any level, the chance of even one false finding stays under it."""
+    order, adjusted = np.argsort(pvalues), np.empty(len(pvalues))
+    adjusted[order] = np.maximum.accumulate(np.sort(pvalues) * np.arange(len(pvalues), 0, -1))
+    return np.minimum(adjusted, 1.0)
+
+
 # Wallace's approximation maps Student's t to a normal deviate, and has an inverse in closed form.
 # At 95% its quantile is too large by 4% with 2 degrees of freedom, and by under 0.3% from 5.
 

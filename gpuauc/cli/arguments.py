@@ -11,7 +11,7 @@ from gpuauc.cli.errors import InputError, listing
 
 DEFAULT_FPR_LIMITS = (0.01, 0.1)
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-BINARY_OPTIONS = "pos-label positives group cluster slice fpr"
+BINARY_OPTIONS = "pos-label positives group slice fpr"
 MULTICLASS_OPTIONS = "classes softmax skip-absent"
 
 

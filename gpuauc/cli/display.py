@@ -86,11 +86,12 @@ def comparisons(report: Report) -> Text:
             f"{c['a']} - {c['b']}",
             area(c["difference"], "+"),
             interval([c["low"], c["high"]], "+"),
-            pvalue(c["pvalue"]),
+            pvalue(c["holm_pvalue"]),
         ]
         for c in report["comparisons"]
     ]
-    return table(["Paired comparison", "ROC AUC", interval_heading(report), "p"], rows)
+    p_heading = "p (Holm)" if len(rows) > 1 else "p"
+    return table(["Paired comparison", "ROC AUC", interval_heading(report), p_heading], rows)
 
 
 def groups(report: Report) -> Text:
@@ -98,14 +99,17 @@ def groups(report: Report) -> Text:
         [
             name,
             area(g["mean_roc_auc"]),
+            interval(g["mean_roc_auc_interval"]),
             area(g["mean_roc_auc_by_rows"]),
+            interval(g["mean_roc_auc_by_rows_interval"]),
             f"{g['n_groups']:,}",
             f"{g['n_undefined']:,}",
         ]
         for name, model in report["models"].items()
         if (g := model.get("groups"))
     ]
-    return table(["Within groups", "Mean ROC AUC", "By rows", "Groups", "With one class"], rows)
+    means = ["Mean ROC AUC", interval_heading(report), "By rows", interval_heading(report)]
+    return table(["Within groups", *means, "Groups", "With one class"], rows)
 
 
 def slices(report: Report) -> Text:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gpuauc
+from gpuauc._intervals.spread import holm
 from gpuauc.cli.arguments import DEFAULT_FPR_LIMITS
 from gpuauc.cli.errors import InputError
 from gpuauc.cli.reading import Predictions
@@ -64,10 +65,13 @@ def build(
         progress(f"Evaluating {name}")
         try:
             report["models"][name] = describe(name, data, options, curves)
-            if name != first and not data.classes:
+            if name != first:
                 report["comparisons"].append(compare(name, first, data, options))
         except ValueError as error:
             raise InputError(f"{name!r}: {in_options(str(error))}") from None
+    pvalues = holm([comparison["pvalue"] for comparison in report["comparisons"]]).tolist()
+    for comparison, pvalue in zip(report["comparisons"], pvalues, strict=True):
+        comparison["holm_pvalue"] = pvalue
     return report, curves
 
 
@@ -94,10 +98,8 @@ def describe_binary(name: str, data: Predictions, options: Namespace, curves: Cu
         if data.weights is None and data.clusters is None:
             interval = evaluation.confidence_interval(confidence_level=CONFIDENCE_LEVEL)
         else:
-            interval = gpuauc.confidence_interval(
-                *rows, clusters=data.clusters, confidence_level=CONFIDENCE_LEVEL, **common
-            )
-        model["roc_auc_interval"] = [interval.low, interval.high]
+            interval = gpuauc.confidence_interval(*rows, **interval_keywords(data, options))
+        model["roc_auc_interval"] = ends(interval.low, interval.high)
         model["eer"] = fields(evaluation.eer(), "rate", "threshold")
         model["operating_points"] = [
             {"rule": "max_fpr", "max_fpr": limit, **fields(evaluation.at_fpr(limit), *POINT_FIELDS)}
@@ -113,42 +115,41 @@ def describe_binary(name: str, data: Predictions, options: Namespace, curves: Cu
 def describe_groups(name: str, data: Predictions, options: Namespace) -> Report:
     rows = (data.labels, data.scores[name], data.groups)
     grouped = gpuauc.grouped_roc_auc(*rows, sample_weight=data.weights, device=options.device)
+    uniform, by_rows = (
+        grouped.confidence_interval(weight, confidence_level=CONFIDENCE_LEVEL)
+        for weight in ("uniform", "rows")
+    )
     return {
         "n_groups": len(grouped.groups),
         "n_undefined": grouped.n_undefined,
-        "mean_roc_auc": grouped.mean(),
-        "mean_roc_auc_by_rows": grouped.mean(weight="rows"),
+        "mean_roc_auc": uniform.estimate,
+        "mean_roc_auc_interval": ends(uniform.low, uniform.high),
+        "mean_roc_auc_by_rows": by_rows.estimate,
+        "mean_roc_auc_by_rows_interval": ends(by_rows.low, by_rows.high),
     }
 
 
 def describe_slices(
-    name: str, data: Predictions, slices: NDArray[Any], options: Namespace
+    name: str, data: Predictions, codes: NDArray[Any], options: Namespace
 ) -> list[Report]:
-    codes, counts = np.unique(slices, return_counts=True)
-    if len(codes) > MAX_SLICES:
+    if (count := len(np.unique(codes))) > MAX_SLICES:
         raise InputError(
-            f"column {options.slice!r} has {len(codes):,} values, and --slice lists at most "
+            f"column {options.slice!r} has {count:,} values, and --slice lists at most "
             f"{MAX_SLICES:,}. For their mean, use --group."
         )
-    by_slice = np.split(np.argsort(slices, kind="stable"), counts.cumsum()[:-1])
-    described = []
-    for code, rows in zip(codes, by_slice, strict=True):
-        if data.weights is not None:
-            rows = rows[data.weights[rows] > 0]
-        n_pos = int(np.count_nonzero(data.labels[rows]))
-        entry = {"value": data.slice_names[code].as_py(), "n_rows": len(rows), "n_pos": n_pos}
-        entry |= {"roc_auc": math.nan, "roc_auc_interval": None}
-        if 0 < n_pos < len(rows):
-            found = gpuauc.confidence_interval(
-                data.labels[rows],
-                data.scores[name][rows],
-                sample_weight=None if data.weights is None else data.weights[rows],
-                clusters=None if data.clusters is None else data.clusters[rows],
-                confidence_level=CONFIDENCE_LEVEL,
-                device=options.device,
-            )
-            entry |= {"roc_auc": found.estimate, "roc_auc_interval": [found.low, found.high]}
-        described.append(entry)
+    rows = (data.labels, data.scores[name], codes)
+    slices = gpuauc.grouped_roc_auc(*rows, **interval_keywords(data, options))
+    columns = (column.tolist() for column in (*slices, slices.low, slices.high))
+    described = [
+        {
+            "value": data.slice_names[code].as_py(),
+            "n_rows": n_pos + n_neg,
+            "n_pos": n_pos,
+            "roc_auc": area,
+            "roc_auc_interval": ends(low, high),
+        }
+        for code, area, n_pos, n_neg, low, high in zip(*columns, strict=True)
+    ]
     return sorted(described, key=itemgetter("value"))
 
 
@@ -156,10 +157,11 @@ def describe_multiclass(name: str, data: Predictions, options: Namespace, curves
     classes, rows = data.classes, (data.labels, data.scores[name])
     ranking = {"softmax": options.softmax, "device": options.device}
     common = {"sample_weight": data.weights, "labels": np.arange(len(classes)), **ranking}
-    roc_auc = partial(gpuauc.roc_auc_score, *rows, multi_class="ovr", **common)
+    roc_aucs = gpuauc.roc_auc_score(*rows, multi_class="ovr", average=None, **common)
+    roc_auc = gpuauc.confidence_interval(*rows, **interval_keywords(data, options))
     average_precision = partial(gpuauc.average_precision_score, *rows, **common)
     undefined: Literal["keep", "skip"] = "skip" if options.skip_absent else "keep"
-    areas = roc_auc(average=None), average_precision(average=None)
+    areas = roc_aucs, average_precision(average=None)
     counts = np.bincount(counted_labels(data), minlength=len(classes))
     if options.plot:
         ranked = gpuauc.Accumulator(num_classes=len(classes), **ranking)
@@ -167,8 +169,8 @@ def describe_multiclass(name: str, data: Predictions, options: Namespace, curves
         prefix = f"{name}: " if len(data.scores) > 1 else ""
         curves |= {f"{prefix}{label}": ranked.evaluate(i) for i, label in enumerate(classes)}
     return {
-        "roc_auc": roc_auc(undefined=undefined),
-        "roc_auc_interval": None,
+        "roc_auc": roc_auc.estimate,
+        "roc_auc_interval": ends(roc_auc.low, roc_auc.high),
         "average_precision": average_precision(undefined=undefined),
         "findings": [],
         "classes": [
@@ -179,16 +181,30 @@ def describe_multiclass(name: str, data: Predictions, options: Namespace, curves
 
 
 def compare(a: str, b: str, data: Predictions, options: Namespace) -> Report:
-    comparison = gpuauc.compare(
-        data.labels,
-        data.scores[a],
-        data.scores[b],
-        sample_weight=data.weights,
-        clusters=data.clusters,
-        confidence_level=CONFIDENCE_LEVEL,
-        device=options.device,
-    )
+    rows = (data.labels, data.scores[a], data.scores[b])
+    comparison = gpuauc.compare(*rows, **interval_keywords(data, options))
     return {"a": a, "b": b, **fields(comparison, *COMPARISON_FIELDS)}
+
+
+def interval_keywords(data: Predictions, options: Namespace) -> dict[str, Any]:
+    keywords = {
+        "sample_weight": data.weights,
+        "clusters": data.clusters,
+        "confidence_level": CONFIDENCE_LEVEL,
+        "device": options.device,
+    }
+    if data.classes:
+        keywords |= {
+            "average": "macro",
+            "labels": np.arange(len(data.classes)),
+            "softmax": options.softmax,
+            "undefined": "skip" if options.skip_absent else "keep",
+        }
+    return keywords
+
+
+def ends(low: float, high: float) -> list[float] | None:
+    return None if math.isnan(low) else [low, high]
 
 
 def failures(report: Report, fail_under: float | None) -> list[str]:

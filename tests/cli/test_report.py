@@ -69,7 +69,38 @@ def test_weights_groups_and_clusters_reach_the_library(report, run):
     assert model["roc_auc_interval"] == pytest.approx([interval.low, interval.high])
     assert model["groups"]["mean_roc_auc"] == pytest.approx(grouped.mean())
     assert result["comparisons"][0]["pvalue"] == pytest.approx(comparison.pvalue)
-    assert f"{grouped.mean():.4f}" in run(line).out
+    for key, weight in ("mean_roc_auc", "uniform"), ("mean_roc_auc_by_rows", "rows"):
+        mean, low, high, _ = grouped.confidence_interval(weight)
+        assert model["groups"][f"{key}_interval"] == pytest.approx([low, high])
+        assert f"{mean:.4f}  {low:.4f} to {high:.4f}" in run(line).out
+
+
+def test_three_models_get_holms_correction(report, run):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=400)
+    write_parquet("p.parquet", y=y, a=rng.normal(y), b=rng.normal(1.4 * y), c=rng.normal(2 * y))
+    line = "p.parquet --label y --score a --score b --score c"
+    near, far = report(line)["comparisons"]
+    assert (near["holm_pvalue"], far["holm_pvalue"]) == (near["pvalue"], 2 * far["pvalue"])
+    text = run(line).out
+    assert "p (Holm)" in text
+    assert f"{far['holm_pvalue']:.2g}" in text
+
+
+def test_multiclass_intervals_and_comparisons(report, run):
+    rng = np.random.default_rng(0)
+    y, w, c = rng.integers(3, size=200), rng.random(200), np.arange(200) // 4
+    a, b = rng.normal(np.eye(4)[y], size=(2, 200, 4))  # the fourth class is absent
+    write_parquet("p.parquet", y=y, a=a.tolist(), b=b.tolist(), w=w, c=c)
+    line = "p.parquet --label y --class-scores a --class-scores b --weight w --cluster c"
+    line += " --softmax --skip-absent"
+    options = {"softmax": True, "labels": range(4), "undefined": "skip"}
+    options |= {"sample_weight": w, "clusters": c}
+    result, interval = report(line), gpuauc.confidence_interval(y, a, **options)
+    assert result["models"]["a"]["roc_auc_interval"] == pytest.approx(interval[1:3])
+    comparison = gpuauc.compare(y, b, a, **options)
+    assert result["comparisons"][0]["pvalue"] == pytest.approx(comparison.pvalue)
+    assert f"{comparison.low:+.4f} to {comparison.high:+.4f}" in run(line).out
 
 
 def test_slices(report, run):
@@ -98,7 +129,7 @@ def test_a_slice_within_one_cluster_has_no_interval(report):
     slices = report("p.csv --label y --score s --cluster site --slice site")["models"]["s"][
         "slices"
     ]
-    assert [entry["roc_auc"] for entry in slices] == [0.75, 0.75]
+    assert [(entry["roc_auc"], entry["roc_auc_interval"]) for entry in slices] == [(0.75, None)] * 2
 
 
 def test_too_many_slices(refusal):

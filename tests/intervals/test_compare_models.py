@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpuauc
-from gpuauc._intervals.interval import holm
+from gpuauc._intervals.spread import holm
 from tests.arrays import assert_close
 from tests.intervals.rows import scored_rows
 from tests.outcomes import refuses, warns_undefined

@@ -10,7 +10,7 @@ from gpuauc._backends.cpu.entries import entries_of
 from gpuauc._backends.cpu.packing import indexed_packing
 from gpuauc._backends.cpu.scratch import scratch
 from gpuauc._backends.cpu.sorting import Block, sorted_blocks
-from gpuauc._backends.cpu.threads import thread_map
+from gpuauc._backends.cpu.threads import map_blocks
 from gpuauc._backends.keys import Array
 from gpuauc._backends.types import Rows
 
@@ -24,7 +24,7 @@ def twice_others_above(rows: Rows) -> Array:
         (labels,) = scratch(len(block.words), np.uint64)
         return int(np.count_nonzero(np.bitwise_and(block.words, 1 << label_shift, out=labels)))
 
-    tps = [0, *itertools.accumulate(thread_map(count_positives, blocks))]
+    tps = [0, *itertools.accumulate(map_blocks(count_positives, blocks))]
     firsts = [0, *itertools.accumulate(len(block.words) for block in blocks)]
 
     def place(index: int) -> None:
@@ -48,5 +48,5 @@ def twice_others_above(rows: Rows) -> Array:
         table.take(cells, out=found, mode="clip")
         result[packing.row_numbers(words, spare)] = found
 
-    thread_map(place, range(len(blocks)))
+    map_blocks(place, range(len(blocks)))
     return result
