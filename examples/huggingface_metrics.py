@@ -8,32 +8,11 @@ Running it takes transformers and accelerate. It downloads nothing.
 import tempfile
 
 import numpy as np
+import transformers
 
-import gpuauc
+from gpuauc.recipes import ComputeMetrics
 
 NUM_CLASSES = 3
-
-
-class ComputeMetrics:
-    """For ``Trainer(compute_metrics=...)``, with or without ``batch_eval_metrics=True``.
-
-    With it, the Trainer passes one batch at a time and keeps no logits.
-    """
-
-    def __init__(self, num_classes):
-        self.accumulator = gpuauc.Accumulator(num_classes, ignore_index=-100, softmax=True)
-
-    def __call__(self, prediction, compute_result=True):
-        logits, labels = prediction  # [batch, tokens, classes] and [batch, tokens]
-        self.accumulator.update(labels.reshape(-1), logits.reshape(-1, logits.shape[-1]))
-        if not compute_result:
-            return {}
-        metrics = {
-            "roc_auc": self.accumulator.roc_auc(),
-            "average_precision": self.accumulator.average_precision(),
-        }
-        self.accumulator.reset()
-        return metrics
 
 
 def make_sentences(count, length=12):
@@ -49,8 +28,6 @@ def make_sentences(count, length=12):
 
 
 def main():
-    import transformers
-
     transformers.set_seed(0)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 1}
     config = transformers.BertConfig(
@@ -69,7 +46,7 @@ def main():
             ),
             train_dataset=sentences[:150],
             eval_dataset=sentences[150:],
-            compute_metrics=ComputeMetrics(NUM_CLASSES),
+            compute_metrics=ComputeMetrics(),
         )
         trainer.train()
         metrics = trainer.evaluate()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
@@ -129,6 +130,18 @@ class Question:
                 'If they are positions, as in [batch, tokens], average="micro" pools all cells.'
             )
         self.metric.warn_undefined(where if unit == "columns" else " for some rows", advice)
+
+
+class NotingQuestion(Question):
+    """It remembers the columns that had no value, for a caller that skips them and says so."""
+
+    absent: Sequence[int] = ()
+
+    def over_columns(self, areas: Areas) -> float | Array:
+        value = super().over_columns(areas)
+        if self.average is None or not math.isnan(value):  # or there has been a warning
+            self.absent = np.flatnonzero(np.isnan(areas.values)).tolist()
+        return value
 
 
 def weighted_mean(values: Array, weights: Array) -> float:

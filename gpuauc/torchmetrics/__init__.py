@@ -10,7 +10,7 @@ Examples
 tensor(0.7500)
 """
 
-from gpuauc.torchmetrics import classification, functional
+from gpuauc.torchmetrics import classification, functional, retrieval
 from gpuauc.torchmetrics._rows import Rows
 from gpuauc.torchmetrics.classification import (
     AUROC,
@@ -30,6 +30,7 @@ from gpuauc.torchmetrics.classification import (
     SensitivityAtSpecificity,
     SpecificityAtSensitivity,
 )
+from gpuauc.torchmetrics.retrieval import RetrievalAUROC
 
 __all__ = [
     "AUROC",
@@ -46,9 +47,11 @@ __all__ = [
     "PrecisionAtFixedRecall",
     "PrecisionRecallCurve",
     "RecallAtFixedPrecision",
+    "RetrievalAUROC",
     "Rows",
     "SensitivityAtSpecificity",
     "SpecificityAtSensitivity",
     "classification",
     "functional",
+    "retrieval",
 ]

@@ -94,7 +94,6 @@ class Classification(StoredMetric[Result]):
         family, name = self._family, type(self).__name__
         average = _arguments.read_average(family, self.task, self.average)
         parameter = getattr(self, family.parameter) if family.parameter else None
-        dtype = torch.promote_types(dtype, torch.float32)
         request = Request(name, store, job, average, self.undefined, parameter, dtype, self.device)
         result: Result = family.answer(request)
         # Each batch of ``forward`` may lack other classes, which is no news.

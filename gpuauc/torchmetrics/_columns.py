@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
@@ -99,10 +99,9 @@ def map_columns(
     if contents is None:
         return values
     with contents.backend:
+        parts: Iterable[Any] = [contents]
         if isinstance(contents, MatrixState):
             parts = [contents.pooled()] if pooled else contents.column_states(range(n_columns))
-        else:
-            parts = [contents]
         for index, part in enumerate(parts):
             try:
                 evaluation = replace(state, contents=part).evaluation(None, origin)

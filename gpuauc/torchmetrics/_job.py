@@ -6,7 +6,9 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from gpuauc import distributed
+from gpuauc._grouped import GroupedScores
 from gpuauc._metrics.averaging import Question
+from gpuauc._metrics.metric import Metric
 from gpuauc._ranks import agreement
 from gpuauc._ranks.collectives import Ranks
 from gpuauc._streams.accumulator import Accumulator
@@ -24,6 +26,11 @@ class Job(NamedTuple):
         if self.is_distributed:
             return distributed._answer(accumulator, self.group, lambda: question)
         return accumulator._answer(question)
+
+    def scores_by_group(self, accumulator: Accumulator, metric: Metric) -> GroupedScores:
+        if self.is_distributed:
+            return distributed._scores_by_group(accumulator, self.group, lambda: Question(metric))
+        return accumulator._scores_by_group(metric)
 
     def gather(self, accumulator: Accumulator) -> Accumulator:
         return distributed.gather(accumulator, self.group) if self.is_distributed else accumulator

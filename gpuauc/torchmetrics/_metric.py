@@ -77,8 +77,9 @@ class StoredMetric(Metric, Generic[Result]):
     def compute(self) -> Result:
         """The value for all rows since `reset`, and under DDP for those of all ranks."""
         job = Job(self._is_synced and torch.distributed.is_initialized(), self.process_group)
+        dtype = torch.promote_types(self.dtype, torch.float32)
         try:
-            return self._result(self.rows[0]._store, job, self.dtype)
+            return self._result(self.rows[0]._store, job, dtype)
         except BaseException:
             self.unsync(self._is_synced)  # or the next call would only say "already synced"
             raise

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from gpuauc._inputs.errors import listing
-from gpuauc._metrics.averaging import Question
+from gpuauc._metrics.averaging import NotingQuestion, Question
 from gpuauc._metrics.metric import Area, Areas, Metric
 from gpuauc._ranking.tally import NoRowsError
 from gpuauc._warnings import warn
@@ -72,25 +72,13 @@ class Request:
 # Areas
 
 
-class _Noting(Question):
-    """It remembers which columns had no value."""
-
-    absent: Sequence[int] = ()
-
-    def over_columns(self, areas: Areas) -> Any:
-        value = super().over_columns(areas)
-        if self.average is None or not math.isnan(value):  # or there has been a warning
-            self.absent = np.flatnonzero(np.isnan(areas.values)).tolist()
-        return value
-
-
 def area(
     metric_for: Callable[[Any], Metric], binned: Callable[[Metric, Column], Area], request: Request
 ) -> Tensor:
     metric, store = metric_for(request.parameter), request.store
     # An average over rows has no classes to name, so there an undefined row is NaN by default.
     default = "keep" if request.average == "samples" else "skip"
-    question = _Noting(metric, request.average, request.undefined or default)
+    question = NotingQuestion(metric, request.average, request.undefined or default)
     try:
         if isinstance(store, ExactStore):
             value = request.job.answer(store.settled(request.job), question)

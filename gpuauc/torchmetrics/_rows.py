@@ -15,10 +15,11 @@ from gpuauc._backends.select import HOST
 from gpuauc._streams.accumulator import Accumulator
 from gpuauc.torchmetrics._binned import BinnedStore
 from gpuauc.torchmetrics._exact import ExactStore
+from gpuauc.torchmetrics._queries import QueryStore
 from gpuauc.torchmetrics._store import Store
 
 # Checkpoints hold these names.
-_KINDS: dict[str, type[Store]] = {"exact": ExactStore, "binned": BinnedStore}
+_KINDS: dict[str, type[Store]] = {"exact": ExactStore, "binned": BinnedStore, "queries": QueryStore}
 _TEMPLATE = "template"
 
 

@@ -29,6 +29,7 @@ LAYERS = [
     "__init__",
     "distributed",
     "torchmetrics",
+    "recipes",
     "plot",
     "cli",
     "__main__",

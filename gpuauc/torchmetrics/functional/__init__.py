@@ -1,6 +1,6 @@
 """The functions of ``torchmetrics.functional`` that rank scores."""
 
-from gpuauc.torchmetrics.functional import classification
+from gpuauc.torchmetrics.functional import classification, retrieval
 from gpuauc.torchmetrics.functional.classification import (
     auroc,
     average_precision,
@@ -13,6 +13,7 @@ from gpuauc.torchmetrics.functional.classification import (
     sensitivity_at_specificity,
     specificity_at_sensitivity,
 )
+from gpuauc.torchmetrics.functional.retrieval import retrieval_auroc
 
 __all__ = [
     "auroc",
@@ -23,6 +24,8 @@ __all__ = [
     "precision_at_fixed_recall",
     "precision_recall_curve",
     "recall_at_fixed_precision",
+    "retrieval",
+    "retrieval_auroc",
     "roc",
     "sensitivity_at_specificity",
     "specificity_at_sensitivity",
