@@ -91,30 +91,38 @@ def kept_indices(roles: Array) -> Array | None:
 def keys(scores: Array, format: ScoreFormat, out: Array = None, spare: Array = None) -> Array:
     """``out`` and ``spare``, if given, have the keys' shape and dtype. NaN is not checked."""
     bits = scores.view(format.key_dtype)
-    if format.infinity is None:
+    if format.infinity is None or _are_non_negative(bits, format):
         return np.bitwise_xor(bits, format.zero_key, out=out)
-    # Read a float's bits as a signed integer. Its absolute value is the magnitude if the float is
-    # positive, and the sign bit minus the magnitude if not. So this is zero - sign * magnitude.
-    signed = format.signed_dtype
-    absolute = np.abs(scores.view(signed), out=None if spare is None else spare.view(signed))
-    out = np.bitwise_or(bits, format.zero_key, out=out)
-    out -= absolute.view(format.key_dtype)
-    return out
+    return _keys_of_any_floats(bits, format, out, spare)
 
 
 def checked_keys(
     scores: Array, format: ScoreFormat, out: Array = None, spare: Array = None
 ) -> tuple[Array, int, int]:
     """``keys``, with a lower and an upper bound on them. Raises for NaN."""
-    zero, infinity = format.zero_key, format.infinity
-    bits = scores.view(format.key_dtype)
-    if not bits.size or (infinity and bits.max() <= infinity):  # none is negative or NaN
+    bits, zero, infinity = scores.view(format.key_dtype), format.zero_key, format.infinity
+    if not bits.size or _are_non_negative(bits, format):
         return np.bitwise_xor(bits, zero, out=out), 0, zero
-    out = keys(scores, format, out, spare)
+    out = _keys_of_any_floats(bits, format, out, spare) if infinity else keys(scores, format, out)
     low, high = least(out), greatest(out)
     if infinity and not zero - infinity <= low <= high <= zero + infinity:
         raise SuspectRowsError  # the keys of NaN lie beyond those of the infinities
     return out, low, high
+
+
+def _are_non_negative(bits: Array, format: ScoreFormat) -> bool:
+    """Whether these are floats, and none has its sign bit set or is NaN."""
+    return bool(format.infinity and np.maximum.reduce(bits, None, initial=0) <= format.infinity)
+
+
+def _keys_of_any_floats(bits: Array, format: ScoreFormat, out: Array, spare: Array) -> Array:
+    # Read a float's bits as a signed integer. Its absolute value is the magnitude if the float is
+    # positive, and the sign bit minus the magnitude if not. So this is zero - sign * magnitude.
+    signed = format.signed_dtype
+    absolute = np.abs(bits.view(signed), out=None if spare is None else spare.view(signed))
+    out = np.bitwise_or(bits, format.zero_key, out=out)
+    out -= absolute.view(format.key_dtype)
+    return out
 
 
 def labels_of(words: Array, out: Array) -> Array:
