@@ -317,7 +317,8 @@ class Evaluation:
                 "not keep. Call gpuauc.confidence_interval(y_true, y_score, sample_weight=...)."
             )
         with self._tally.backend:
-            estimate = estimate_of_tally(plan, self._tally)
+            tally = self._entries.whole() if plan.influence.needs_every_entry else self._tally
+            estimate = estimate_of_tally(plan, tally)
         warn_if_unmeasured(plan, estimate)
         return interval_of(plan, estimate)
 

@@ -40,6 +40,7 @@ class Crossing(Influence):
     # The class whose rate is given. Its threshold can be anywhere between two of its rows, so its
     # bounds move half a row further, which makes them those of order statistics.
     is_given: tuple[bool, bool]
+    needs_every_entry = True
 
     @abstractmethod
     def is_before(self, fpr: Array, tpr: Array) -> Array:

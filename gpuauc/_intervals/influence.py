@@ -54,6 +54,7 @@ class Influence(ABC):
     """A metric near one unsegmented tally. ``sizes`` are as in `Sample`."""
 
     lower_is_better = False
+    needs_every_entry = False  # or else runs of negatives may come merged
 
     def __init__(self, metric: Metric, tally: Tally, value: float, sizes: Pair) -> None:
         self.metric, self.tally, self.value, self.sizes = metric, tally, value, sizes

@@ -11,6 +11,7 @@ import gpuauc
 from gpuauc._backends import tuning
 from gpuauc._evaluation.sorted_negatives import SortedNegatives
 from tests.arrays import assert_close, to_numpy
+from tests.intervals.rows import METRICS
 
 CURVES = ("roc_curve", "precision_recall_curve", "det_curve")
 
@@ -49,7 +50,8 @@ def rounded_answers(evaluation, *, has_probabilities):
     yield evaluation.average_precision(), evaluation.tied_pair_fraction()
     yield evaluation.partial_roc_auc(fpr=(0.1, 0.4)), evaluation.partial_roc_auc(tpr=(0.1, 0.4))
     if evaluation.n_pos > 1:
-        yield evaluation.confidence_interval()[:4]
+        for options in METRICS.values():
+            yield evaluation.confidence_interval(**options)[:4]
         yield evaluation.confidence_interval(method="bootstrap", n_resamples=20, rng=0)[:4]
     if has_probabilities:
         yield evaluation.brier_score(), evaluation.expected_calibration_error()
