@@ -103,8 +103,16 @@ class Backend(Protocol):
     def sort(self, keys: Array) -> None:
         """Sort contiguous 1-D keys in place."""
 
-    def tally(self, rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
-        """Sort the rows and resolve ties. ``keys`` and ``locate`` fill the optional fields."""
+    def tally(
+        self, rows: Rows, *, keys: bool = False, locate: bool = False, weigh: bool = False
+    ) -> Tally:
+        """Sort the rows and resolve ties. The keywords fill the optional fields.
+
+        ``weigh`` fills ``weights``, and is only for weighted rows without segments.
+        """
+
+    def running_sums(self, first: Array, second: Array) -> tuple[Array, Array]:
+        """Of two float64 arrays of one length, none negative, summed as a tally's weights are."""
 
     def sum_heights(
         self,

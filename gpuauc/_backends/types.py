@@ -68,8 +68,10 @@ class Tally:
     keys: Array | None = None  # each entry's score, as a key
     entry_of_row: Array | None = None  # int64; -1 for a dropped row
     scale: Scale | None = None
+    weights: tuple[Array, Array] | None = None  # each entry's own, of negatives and of positives
     # A cache of the last tp and fp, because reading them makes the host wait for a GPU.
     known_totals: tuple[float, float] | None = field(default=None, init=False)
+    known_below: tuple[Array, Array] | None = field(default=None, init=False)  # tn and fn
 
     @classmethod
     def unsegmented(

@@ -10,6 +10,7 @@ import numpy as np
 from gpuauc._backends.keys import Array
 from gpuauc._backends.types import Tally
 from gpuauc._evaluation.entries import Entries
+from gpuauc._ranking.entry_weights import weights_at
 from gpuauc._ranking.tally import totals
 from gpuauc._ranking.thresholds import scaled
 
@@ -61,12 +62,6 @@ def _total_and_unit(tally: Tally) -> tuple[float, float]:
 def _entries(tally: Tally, span: slice, unit: float) -> tuple[Array, Array, Array]:
     """The float64 scores in ``span``, and the positive and negative weight at each in ``unit``."""
     assert tally.keys is not None
-
-    def steps(sums: Array) -> Array:
-        weights = sums[span].astype(np.float64)
-        weights[int(not span.start) :] -= sums[max(span.start - 1, 0) : span.stop - 1]
-        weights /= unit
-        return weights
-
     scores = tally.backend.widen(tally.format.decode(tally.keys[span]), tally.format)
-    return scaled(tally, scores), steps(tally.tp), steps(tally.fp)
+    neg, pos = weights_at(tally, span)
+    return scaled(tally, scores), pos / unit, neg / unit

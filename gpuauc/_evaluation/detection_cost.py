@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpuauc._backends.keys import Array
 from gpuauc._backends.types import Tally
-from gpuauc._evaluation.threshold_rules import counts_at, first_best
+from gpuauc._evaluation.threshold_rules import counts_at, counts_below, first_best
 from gpuauc._inputs.options import read_number, read_rate
 from gpuauc._metrics.tpr_at_fpr import ROUNDING
 from gpuauc._ranking.tally import totals
@@ -40,12 +40,13 @@ def least_cost(tally: Tally, p_target: object, c_miss: object, c_fa: object) -> 
         warn("Only one class is present in y_true. The detection cost is NaN.")
         return DetectionCost(math.nan, math.nan)
 
-    def cost(tp: Array, fp: Array) -> Array:
-        return miss / unit * ((pos - tp) / pos) + false_alarm / unit * (fp / neg)
+    def cost(fn: Array, fp: Array) -> Array:
+        return miss / unit * (fn / pos) + false_alarm / unit * (fp / neg)
 
     # Shifted, so that the best merit is positive and has a margin for rounding.
-    depth = first_best(tally, lambda tp, fp: 2 - cost(tp, fp), margin=ROUNDING / 100)
-    return DetectionCost(cost(*counts_at(tally, depth)), threshold_at(tally, depth))
+    depth = first_best(tally, lambda tp, fp: 2 - cost(pos - tp, fp), margin=ROUNDING / 100)
+    (_, fp), (_, fn) = counts_at(tally, depth), counts_below(tally, depth)
+    return DetectionCost(cost(fn, fp), threshold_at(tally, depth))
 
 
 def _read_cost(name: str, value: object) -> float:

@@ -28,7 +28,8 @@ class Finding(NamedTuple):
     ----------
     code : str
         One of "inverted", "near_chance", "reversed_columns", "confidence_scores",
-        "hard_predictions", "many_ties", "imbalanced", "miscalibrated" and "few_samples".
+        "hard_predictions", "many_ties", "merged_scores", "imbalanced", "miscalibrated" and
+        "few_samples".
     message : str
         What was seen and what to do.
     """
@@ -47,6 +48,7 @@ class Symptoms(NamedTuple):
     auc: float
     average_precision: float
     tied_pairs: float
+    tied_by_merging: float | None  # the part of those that ``max_bytes`` made; None if it is exact
     score_range: tuple[float, float]
     other_column_auc: float  # of the likeliest other score column; NaN if there is none
     bins: Bins | None  # if the scores lie in [0, 1]
@@ -110,6 +112,7 @@ def _confidence(seen: Symptoms) -> Iterator[Finding]:
 
 
 def _resolution(seen: Symptoms) -> Iterator[Finding]:
+    ours = seen.tied_by_merging or 0
     if seen.n_distinct == 2 and seen.n_pos + seen.n_neg > 2:
         yield Finding(
             "hard_predictions",
@@ -117,13 +120,20 @@ def _resolution(seen: Symptoms) -> Iterator[Finding]:
             "threshold. Pass predict_proba(X), decision_function(X) or logits in place of "
             "predict(X).",
         )
-    elif seen.tied_pairs > MANY_TIES:
+    elif (tied := seen.tied_pairs - ours) > MANY_TIES:
+        count = f"{'' if seen.tied_by_merging is None else 'over '}{seen.n_distinct:,}"
         yield Finding(
             "many_ties",
-            f"{seen.tied_pairs:.1%} of positive-negative pairs tie (distinct {seen.dtype} scores: "
-            f"{seen.n_distinct:,}), so finer scores could move ROC AUC by up to "
-            f"{seen.tied_pairs / 2:.4f}. If the scores were rounded or a sigmoid saturated, pass "
+            f"{tied:.1%} of positive-negative pairs tie (distinct {seen.dtype} scores: "
+            f"{count}), so finer scores could move ROC AUC by up to "
+            f"{tied / 2:.4f}. If the scores were rounded or a sigmoid saturated, pass "
             "the logits, computed in float32.",
+        )
+    if ours > MANY_TIES:
+        yield Finding(
+            "merged_scores",
+            f"To fit max_bytes, the accumulator has tied {ours:.1%} of positive-negative "
+            f"pairs, so ROC AUC may be off by up to {ours / 2:.4f}. Raise max_bytes.",
         )
 
 
@@ -140,6 +150,8 @@ def _imbalance(seen: Symptoms) -> Iterator[Finding]:
 
 def _calibration(seen: Symptoms) -> Iterator[Finding]:
     if seen.bins is None or seen.auc < RANKS_WELL or seen.n_distinct <= 2:
+        return
+    if (seen.tied_by_merging or 0) > MANY_TIES:  # merged scores count as the lowest among them
         return
     observed, predicted, share = seen.bins
     gaps = abs(observed - predicted)

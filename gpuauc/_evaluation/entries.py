@@ -23,9 +23,11 @@ Choice: TypeAlias = Callable[[Tally, int], Array]
 class Entries:
     """All of them, in one tally. Use it inside ``with entries.tally.backend:``.
 
-    In a subclass, ``tally`` is only an outline (see `rare_positives`). That is enough for areas and
-    for choosing an operating point. The other questions go through these methods.
+    In a subclass, ``tally`` may be only an outline (see `rare_positives`). That is enough for areas
+    and for choosing an operating point. The other questions go through these methods.
     """
+
+    is_exact = True  # each entry is one score
 
     def __init__(self, tally: Tally) -> None:
         assert tally.keys is not None
@@ -36,6 +38,10 @@ class Entries:
 
     def require_independence(self) -> None:
         """Raise if the rows are known not to be independent."""
+
+    def tied_by_merging(self) -> float:
+        """The share of positive-negative pairs that lie within entries of several scores."""
+        return 0.0
 
     def count(self) -> int:
         return len(self.tally.tp)

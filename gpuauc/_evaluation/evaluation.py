@@ -20,6 +20,7 @@ from gpuauc._evaluation import calibration, diagnosis, operating_points, thresho
 from gpuauc._evaluation.class_sizes import class_sizes
 from gpuauc._evaluation.detection_cost import DetectionCost, least_cost
 from gpuauc._evaluation.entries import Entries, Trace
+from gpuauc._evaluation.merged_entries import MergedEntries
 from gpuauc._evaluation.operating_points import EqualErrorRate, OperatingPoint
 from gpuauc._evaluation.pair_outline import PairOutline
 from gpuauc._evaluation.sorted_negatives import SortedNegatives, entries_of_rare_positives
@@ -48,6 +49,7 @@ from gpuauc._metrics.roc_auc import (
     partial_roc_auc,
 )
 from gpuauc._metrics.tied_pair_fraction import TIED_PAIR_FRACTION
+from gpuauc._ranking.entry_weights import share_of_tied_pairs, weights_at, weights_below
 from gpuauc._ranking.pair_counts import twice_u
 from gpuauc._ranking.scales import SCALES, name_of
 from gpuauc._ranking.tally import rank_some, totals
@@ -108,7 +110,7 @@ def evaluate(
 
 
 def _evaluation_of(batch: Batch, rows: Rows) -> Evaluation:
-    entries = entries_of_rare_positives(rows) or Entries(rank_some(rows, keys=True))
+    entries = entries_of_rare_positives(rows) or Entries(rank_some(rows, keys=True, weigh=True))
     tally = entries.tally
     sizes = class_sizes(rows, tally)
     n_ignored = len(rows.roles) - sizes.n_pos - sizes.n_neg
@@ -154,6 +156,11 @@ class Evaluation:
         self._origin = origin
         self._areas: dict[Metric, Area] = {}
 
+    @property
+    def is_exact(self) -> bool:
+        """False if an accumulator's ``max_bytes`` has merged scores: results are approximate."""
+        return self._entries.is_exact
+
     # Areas
 
     def roc_auc(self) -> float:
@@ -169,11 +176,15 @@ class Evaluation:
         with self._tally.backend:
             if not self._tally.is_weighted:
                 return twice_u(self._tally) / 2
-            pos, neg = totals(self._tally)
-        return self._area(ROC_AUC).value * pos * neg if pos and neg else 0.0
+            (neg, pos), (tn, _) = weights_at(self._tally), weights_below(self._tally)
+            with np.errstate(over="ignore"):
+                return float((pos * (tn + neg / 2)).sum())
 
     def tied_pair_fraction(self) -> float:
         """The share of positive-negative pairs whose scores are equal."""
+        with self._tally.backend:
+            if self._tally.is_weighted and all(totals(self._tally)):
+                return share_of_tied_pairs(*weights_at(self._tally))
         return self._value(TIED_PAIR_FRACTION)
 
     def partial_roc_auc(
@@ -214,6 +225,9 @@ class Evaluation:
         self, *, drop_intermediate: bool = False, max_points: int | None = None
     ) -> tuple[Any, ...]:
         """As `gpuauc.det_curve`, with ``max_points`` as for `roc_curve`."""
+        if self._tally.is_weighted:
+            with self._tally.backend:
+                weights_below(self._tally)  # which thinning keeps, but could not work out
         return self._curve(curve_points.det, drop_intermediate, max_points)
 
     # Operating points
@@ -228,7 +242,8 @@ class Evaluation:
             threshold = np.float64(score) if hasattr(threshold, "dtype") else score
         with self._tally.backend:
             tally = self._entries.around_threshold(score)
-            return self._in_users_units(operating_points.point_at_threshold(tally, threshold))
+            point = operating_points.point_at_threshold(tally, threshold, is_exact=self.is_exact)
+            return self._in_users_units(point)
 
     def at_fpr(self, limit: float) -> OperatingPoint:
         """The highest TPR with an FPR of at most ``limit``; among equals, the lowest FPR."""
@@ -307,7 +322,10 @@ class Evaluation:
         rng: Any = None,
         progress: bool = False,
     ) -> Interval:
-        """As `gpuauc.confidence_interval`, which also takes weighted rows and ``clusters``."""
+        """As `gpuauc.confidence_interval`, which also takes weighted rows and ``clusters``.
+
+        Unless `is_exact`, each end moves out by as much as merging may have moved the estimate.
+        """
         keywords = metric, max_fpr, min_tpr, method, confidence_level, n_resamples, rng, progress
         plan = make_plan(*keywords, is_weighted=False)
         self._entries.require_independence()
@@ -320,7 +338,11 @@ class Evaluation:
             tally = self._entries.whole() if plan.influence.needs_every_entry else self._tally
             estimate = estimate_of_tally(plan, tally)
         warn_if_unmeasured(plan, estimate)
-        return interval_of(plan, estimate)
+        interval = interval_of(plan, estimate)
+        if isinstance(self._entries, MergedEntries):
+            with self._tally.backend:
+                return self._entries.widened(interval, plan.metric)
+        return interval
 
     def diagnose(self) -> list[diagnosis.Finding]:
         """Likely mistakes, such as swapped labels or hard predictions. Healthy input has none."""
@@ -338,6 +360,7 @@ class Evaluation:
                 auc=self._area(ROC_AUC).value,
                 average_precision=self._area(AVERAGE_PRECISION).value,
                 tied_pairs=self._area(TIED_PAIR_FRACTION).value,
+                tied_by_merging=None if self.is_exact else entries.tied_by_merging(),
                 score_range=(lowest, highest),
                 other_column_auc=self._other_column_auc,
                 bins=calibration.bins(entries, 10) if 0 <= lowest <= highest <= 1 else None,
@@ -360,13 +383,15 @@ class Evaluation:
         return (
             f"Evaluation(n_pos={self.n_pos}, n_neg={self.n_neg}, n_ignored={self.n_ignored}, "
             f"roc_auc={self._area(ROC_AUC).value:.6g}, "
-            f"average_precision={self._area(AVERAGE_PRECISION).value:.6g})"
+            f"average_precision={self._area(AVERAGE_PRECISION).value:.6g}"
+            f"{'' if self.is_exact else ', is_exact=False'})"
         )
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain values and arrays, so that a pickle outlives any change to the private classes."""
         tally, arrays = self._entries.stored()
         arrays |= {"keys": tally.keys, "tp": tally.tp, "fp": tally.fp}
+        arrays |= zip(("neg", "pos"), tally.weights or (), strict=False)
         with tally.backend:
             arrays = {name: tally.backend.to_host(array) for name, array in arrays.items()}
         return arrays | {
@@ -384,11 +409,15 @@ class Evaluation:
         format = score_format(state.pop("dtype"))
         tally = Tally.unsegmented(CPU, format, state.pop("tp"), state.pop("fp"), state.pop("keys"))
         tally.scale = SCALES.get(state.pop("scale", ""))
+        if "pos" in state:
+            tally.weights = state.pop("neg"), state.pop("pos")
         entries = Entries(tally)
         if "negatives" in state:
             entries = SortedNegatives(tally, state.pop("negatives"))
         elif "first_keys" in state:
             entries = PairOutline(tally, state.pop("first_keys"))
+        elif "is_merged" in state:
+            entries = MergedEntries(tally, state.pop("is_merged"))
         Evaluation.__init__(self, entries, **state)
 
     def _area(self, metric: Metric) -> Area:

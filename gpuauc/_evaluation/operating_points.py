@@ -70,7 +70,7 @@ def chosen_point(
     return _point(tally, choose(tally), pos, neg)
 
 
-def point_at_threshold(tally: Tally, given: object) -> OperatingPoint:
+def point_at_threshold(tally: Tally, given: object, *, is_exact: bool) -> OperatingPoint:
     threshold = read_number("threshold", given)
     pos, neg = totals(tally)
     if not (pos and neg):
@@ -87,7 +87,8 @@ def point_at_threshold(tally: Tally, given: object) -> OperatingPoint:
     if (weak := rounded(tally.format, threshold)) != threshold:
         depth = depth_at(tally, weak)
     point = _point(tally, exact if hasattr(given, "dtype") else depth, pos, neg)
-    if depth != exact:  # the point's own threshold means the same in any precision
+    # The point's own threshold means the same in any precision, and splits no merged scores.
+    if depth != exact or not is_exact:
         return point
     if tally.format.infinity is None and 2**53 <= abs(threshold) < math.inf:
         threshold = int(threshold)  # beside a float, integer scores would be rounded
@@ -104,12 +105,13 @@ def equal_error_rate(tally: Tally) -> EqualErrorRate:
 
 def _point(tally: Tally, depth: int, pos: float, neg: float) -> OperatingPoint:
     tp, fp = threshold_rules.counts_at(tally, depth)
+    tn, fn = threshold_rules.counts_below(tally, depth)
     return OperatingPoint(
         threshold_at(tally, depth),
         tp,
         fp,
-        tn=neg - fp,
-        fn=pos - tp,
+        tn,
+        fn,
         tpr=tp / (pos or math.nan),
         fpr=fp / (neg or math.nan),
         precision=tp / (tp + fp or math.nan),

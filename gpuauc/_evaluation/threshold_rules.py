@@ -13,6 +13,7 @@ from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
 from gpuauc._backends.types import Tally
 from gpuauc._metrics.tpr_at_fpr import ROUNDING, slack
+from gpuauc._ranking.entry_weights import weights_below
 from gpuauc._ranking.tally import count_up_to, totals
 
 OfCounts = Callable[[Array, Array], Array]  # from tp and fp
@@ -25,10 +26,19 @@ def counts_at(tally: Tally, depth: int) -> tuple[float, float]:
     return tally.tp[depth - 1].item(), tally.fp[depth - 1].item()
 
 
+def counts_below(tally: Tally, depth: int) -> tuple[float, float]:
+    """tn and fn."""
+    if not depth:
+        return totals(tally)[::-1]
+    tn, fn = weights_below(tally, slice(depth - 1, depth))
+    return tn.item(), fn.item()
+
+
 def at_fpr(tally: Tally, limit: float) -> int:
     _, neg = totals(tally)
     limit += slack(limit, is_weighted=tally.is_weighted)
-    return _without_trailing_negatives(tally, _count_while(tally, lambda _, fp: fp / neg <= limit))
+    depth = _count_while(tally, lambda span: tally.fp[span] / neg <= limit)
+    return _without_trailing_negatives(tally, depth)
 
 
 def at_tpr(tally: Tally, floor: float) -> int:
@@ -39,7 +49,7 @@ def reaching_tpr(tally: Tally, floor: float) -> int:
     """The least depth with a TPR of at least ``floor``."""
     pos, _ = totals(tally)
     floor -= slack(floor, is_weighted=tally.is_weighted)
-    return _count_while(tally, lambda tp, _: tp / pos < floor) + 1 if floor else 0
+    return _count_while(tally, lambda span: tally.tp[span] / pos < floor) + 1 if floor else 0
 
 
 def at_recall(tally: Tally, floor: float) -> int:
@@ -82,13 +92,14 @@ def equal_error(tally: Tally) -> tuple[float, int]:
     """The rate at which the curve crosses FPR = FNR, and the depth nearest to that."""
     pos, neg = totals(tally)
 
-    def excess(tp: Array, fp: Array) -> Array:
-        return (pos - tp) / pos - fp / neg
+    def misses_more(span: slice) -> Array:
+        return weights_below(tally, span)[1] / pos > tally.fp[span] / neg
 
-    depth = _count_while(tally, lambda tp, fp: excess(tp, fp) > 0)
-    before, after = counts_at(tally, depth), counts_at(tally, depth + 1)
-    short, past = excess(*before), -excess(*after)
-    rate = (before[1] / neg * past + after[1] / neg * short) / (short + past)
+    depth = _count_while(tally, misses_more)
+    fpr, next_fpr = (counts_at(tally, each)[1] / neg for each in (depth, depth + 1))
+    fnr, next_fnr = (counts_below(tally, each)[1] / pos for each in (depth, depth + 1))
+    short, past = fnr - fpr, next_fpr - next_fnr
+    rate = (fpr * past + next_fpr * short) / (short + past)
     return rate, depth if depth and short <= past else depth + 1
 
 
@@ -97,14 +108,14 @@ def _without_trailing_negatives(tally: Tally, depth: int) -> int:
     return count_up_to(tally, tally.tp, tp, inclusive=False) + 1 if tp else 0
 
 
-def _count_while(tally: Tally, holds: OfCounts) -> int:
+def _count_while(tally: Tally, holds: Callable[[slice], Array]) -> int:
     """The number of entries for which ``holds``, which must all be at the top.
 
     It searches in two steps, coarse and fine: each step of a bisection would wait for a GPU.
     """
 
     def count(span: slice) -> int:
-        return int(tally.backend.xp.count_nonzero(holds(tally.tp[span], tally.fp[span])))
+        return int(tally.backend.xp.count_nonzero(holds(span)))
 
     stride = math.isqrt(len(tally.tp))
     start = stride * count(slice(stride - 1, None, stride))

@@ -24,7 +24,11 @@ def _with_positives(has_pos: Array, has_neg: Array) -> Array:
 
 
 AVERAGE_PRECISION = Metric(
-    "Average precision", _precision, needs_negatives=False, distinct_entries=_with_positives
+    "Average precision",
+    _precision,
+    needs_negatives=False,
+    sees_tied_positives=True,
+    distinct_entries=_with_positives,
 )
 
 

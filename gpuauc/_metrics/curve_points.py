@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gpuauc._backends.keys import Array
 from gpuauc._backends.types import CurvePlan, Neighbours, Tally
 from gpuauc._inputs.options import read_flag
+from gpuauc._ranking.entry_weights import weights_below
 from gpuauc._ranking.tally import count_up_to, totals
 from gpuauc._ranking.thresholds import scaled
 from gpuauc._warnings import warn
@@ -47,14 +49,16 @@ def det(tally: Tally, drop_intermediate: bool) -> Curve:
             "Only one class is present in y_true. A detection error tradeoff curve needs both."
         )
     first = count_up_to(tally, tally.fp, 0) - 1
-    stop = count_up_to(tally, tally.tp, pos, inclusive=False) + 1
     origin = (0, 1) if first < 0 else None
     if origin and drop_intermediate:
         first = count_up_to(tally, tally.tp, 0) - 1
+    if tally.is_weighted:  # ``pos - tp`` would lose light rows, so fn takes the place of tp
+        columns, (_, fn) = _fpr_and_tpr, weights_below(tally)
+        tally, stop = replace(tally, tp=fn), int(tally.backend.xp.count_nonzero(fn)) + 1
+    else:
+        columns, stop = _fpr_and_fnr, count_up_to(tally, tally.tp, pos, inclusive=False) + 1
     entries = slice(max(first, 0), max(stop, first + 1))
-    plan = CurvePlan(
-        _fpr_and_fnr, (pos, neg), rule, origin, widen=True, reverse=True, entries=entries
-    )
+    plan = CurvePlan(columns, (pos, neg), rule, origin, widen=True, reverse=True, entries=entries)
     fpr, fnr, thresholds = tally.backend.tabulate(tally, plan)
     return fpr, fnr, _thresholds(tally, thresholds, origin=-1 if origin else None)
 
@@ -62,8 +66,10 @@ def det(tally: Tally, drop_intermediate: bool) -> Curve:
 def confusion_matrices(tally: Tally) -> list[Array]:
     """tn, fp, fn, tp and thresholds."""
     pos, neg = map(float, totals(tally))
-    *counts, scores = tally.backend.tabulate(tally, CurvePlan(_confusion, (pos, neg)))
-    return [*counts, scaled(tally, tally.format.presentable(scores))]
+    tn, fp, fn, tp, scores = tally.backend.tabulate(tally, CurvePlan(_confusion, (pos, neg)))
+    if tally.is_weighted:
+        tn, fn = weights_below(tally)
+    return [tn, fp, fn, tp, scaled(tally, tally.format.presentable(scores))]
 
 
 def _thresholds(tally: Tally, scores: Array, origin: int | None) -> Array:

@@ -125,7 +125,7 @@ def det_curve(
     """
     options = read_label_options(pos_label, ignore_index, softmax, class_axis)
     batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
-    return _curve(batch, curve_points.det, drop_intermediate)
+    return _curve(batch, curve_points.det, drop_intermediate, weigh=True)
 
 
 @entry_point
@@ -157,11 +157,14 @@ def confusion_matrix_at_thresholds(
     """
     options = read_label_options(pos_label, ignore_index, softmax, class_axis)
     batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
-    return _curve(batch, curve_points.confusion_matrices)
+    return _curve(batch, curve_points.confusion_matrices, weigh=True)
 
 
-def _curve(batch: Batch, trace: Callable[..., Sequence[Array]], *options: bool) -> tuple[Any, ...]:
+def _curve(
+    batch: Batch, trace: Callable[..., Sequence[Array]], *options: bool, weigh: bool = False
+) -> tuple[Any, ...]:
     with batch.backend:
         align(batch, "binary", pool=False)
-        tally = compute_checked(batch, functools.partial(rank_some, keys=True), against_rest=True)
+        rank = functools.partial(rank_some, keys=True, weigh=weigh)
+        tally = compute_checked(batch, rank, against_rest=True)
         return tuple(map(batch.export, trace(tally, *options)))

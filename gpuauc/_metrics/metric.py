@@ -57,6 +57,7 @@ class Metric:
     parameters: tuple[float, ...] = ()  # passed to ``height`` and to ``finish``; at most four
     finish: Callable[..., Array] | None = None  # from the mean height to the value
     needs_negatives: bool = True  # or it is undefined, as every metric is without positives
+    sees_tied_positives: bool = False  # a positive stands higher for those that tie with it
 
     # scikit-learn's limits on multi-class input
     wants_probabilities: bool = False  # unless ``softmax`` says what the scores are

@@ -21,14 +21,14 @@ class NoRowsError(ValueError):
         )
 
 
-def rank(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
-    """Tally the rows by the fastest method that applies."""
+def rank(rows: Rows, *, keys: bool = False, locate: bool = False, weigh: bool = False) -> Tally:
+    """Tally the rows by the fastest method that applies. `entry_weights` needs ``weigh``."""
     backend = rows.backend
     if suits_histogram(rows) and not locate:
         counts = backend.xp.zeros((2, KEYS_OF_16_BITS), np.int64)
         backend.add_to_histogram(rows, counts)
         return backend.histogram_tally(counts, rows.format)
-    tally = backend.tally(rows, keys=keys, locate=locate)
+    tally = backend.tally(rows, keys=keys, locate=locate, weigh=weigh and rows.weights is not None)
     tally.scale = rows.scale
     if tally.known_totals is not None:
         check_total_weight(sum(tally.known_totals))
@@ -44,9 +44,11 @@ def check_total_weight(total: float) -> None:
         raise SuspectRowsError
 
 
-def rank_some(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
+def rank_some(
+    rows: Rows, *, keys: bool = False, locate: bool = False, weigh: bool = False
+) -> Tally:
     """`rank`, for a caller that cannot do without rows."""
-    tally = rank(rows, keys=keys, locate=locate)
+    tally = rank(rows, keys=keys, locate=locate, weigh=weigh)
     if not len(tally.tp):
         raise NoRowsError
     return tally
@@ -62,7 +64,10 @@ def totals(tally: Tally) -> tuple[float, float]:
 def entries_at(tally: Tally, places: Array | slice) -> Tally:
     """Some entries of an unsegmented tally with keys."""
     assert tally.keys is not None
-    return tally.with_entries(tally.tp[places], tally.fp[places], tally.keys[places])
+    some = tally.with_entries(tally.tp[places], tally.fp[places], tally.keys[places])
+    if below := tally.known_below:
+        some.known_below = below[0][places], below[1][places]
+    return some
 
 
 def count_up_to(tally: Tally, sums: Array, limit: float, *, inclusive: bool = True) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,12 +19,7 @@ from gpuauc._backends.types import (
 )
 from gpuauc._metrics.metric import Area, Metric
 from gpuauc._ranking.tally import rank
-from gpuauc._streams.score_counts import (
-    ScoreCounts,
-    added,
-    coarsened,
-    fitted,
-)
+from gpuauc._streams.score_counts import ScoreCounts, added, fitted
 from gpuauc._streams.widening import (
     joined_weights,
     rounding_error,
@@ -34,6 +29,13 @@ from gpuauc._streams.widening import (
 _PROBE_STRIDE = 37
 
 WeightedRows: TypeAlias = tuple[Array, Array, Array]  # scores, roles and weights
+
+
+class Ranked(NamedTuple):
+    tally: Tally  # with keys, and with its entries' weights if it has any
+    n_neg: int
+    n_pos: int
+    is_merged: Array | None = None  # which entries hold several scores, if any do
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,35 +78,35 @@ class BinaryState:
 
     @property
     def is_exact(self) -> bool:
-        return self.counts is None or not self.counts.shift
+        return self.counts is None or self.counts.masks is None
 
     def total_weight(self) -> float | None:
         """Of the rows that have weights; None if there are none."""
         weights = [self.weighted[2]] if self.weighted else []
         if self.counts and self.counts.is_weighted:
-            weights += self.counts.tp[-1:], self.counts.fp[-1:]
+            weights += self.counts.weights()
         with np.errstate(over="ignore"):
             return sum(part.sum(dtype=np.float64).item() for part in weights) if weights else None
 
     def area(self, metric: Metric) -> Area:
         if self.counts is None and len(forms := self._as_rows()) == 1:
             return metric.of_rows(forms[0])
-        return metric.of_tally(self.tally())
+        return metric.of_tally(self.counted().tally(self.backend, self.format))
 
-    def tally(self) -> Tally:
-        return self.counted().tally(self.backend, self.format)
+    def ranked(self) -> Ranked:
+        if self.counts is None and len(forms := self._as_rows()) == 1:
+            return _ranked(forms[0])
+        counts = self.counted()
+        tally = counts.tally(self.backend, self.format)
+        return Ranked(tally, counts.n_neg, counts.n_pos, counts.is_merged())
 
     def counted(self) -> ScoreCounts:
         """All the rows in the third form."""
-        backend, shift = self.backend, 0 if self.counts is None else self.counts.shift
-        parts = [] if self.counts is None else [self.counts]
-        for rows in self._as_rows():
-            n_pos = int(backend.xp.count_nonzero(rows.roles))
-            counts = ScoreCounts.of(rank(rows, keys=True), len(rows.roles) - n_pos, n_pos)
-            parts.append(coarsened(backend, counts, shift))
+        backend, parts = self.backend, [] if self.counts is None else [self.counts]
+        parts += [ScoreCounts.of(*_ranked(rows)[:3]) for rows in self._as_rows()]
         if not parts:
             keys, sums = backend.xp.empty(0, self.format.key_dtype), backend.xp.empty(0, np.int64)
-            return ScoreCounts(keys, sums, sums, keys, 0, 0, 0)
+            return ScoreCounts(keys, sums, sums, 0, 0)
         return functools.reduce(functools.partial(added, backend), parts)
 
     def on(self, backend: Backend) -> BinaryState:
@@ -134,7 +136,7 @@ class BinaryState:
 
         if counts := self.counts:
             keys = self.backend.keys(widen(self.format.decode(counts.keys)), format)
-            counts = replace(counts, keys=keys, mixed=counts.mixed.astype(keys.dtype))
+            counts = replace(counts, keys=keys)
         return replace(
             self,
             format=format,
@@ -157,7 +159,7 @@ class BinaryState:
                 return exact
         if max_bytes is None:
             return whole
-        return replace(whole, counts=fitted(self.backend, counts, max_bytes * 3 // 4))
+        return replace(whole, counts=fitted(self.backend, self.format, counts, max_bytes * 3 // 4))
 
     def _as_rows(self) -> list[Rows]:
         forms = []
@@ -180,7 +182,7 @@ class BinaryState:
     def _with_rare_scores_plain(self, counts: ScoreCounts) -> BinaryState:
         """Each score in the smaller of two forms: an entry, or a copy for each of its rows."""
         xp, size = self.backend.xp, counts.keys.itemsize
-        most_copies = (size + 2 * counts.tp.itemsize) // size
+        most_copies = (size + 2 * counts.pos.itemsize) // size
         neg, pos = counts.weights()
         is_common = neg + pos > most_copies
         rare, common = xp.flatnonzero(~is_common), xp.flatnonzero(is_common)
@@ -192,11 +194,14 @@ class BinaryState:
         plain = BinaryState.of_sides(self.backend, self.format, self.n_given, sides)
         if not len(common):
             return plain
-        tp, fp = pos[common].cumsum(), neg[common].cumsum()
-        counted = ScoreCounts(
-            counts.keys[common], tp, fp, counts.mixed, 0, int(fp[-1]), int(tp[-1])
-        )
+        neg, pos = neg[common], pos[common]
+        counted = ScoreCounts(counts.keys[common], neg, pos, int(neg.sum()), int(pos.sum()))
         return replace(plain, counts=counted)
+
+
+def _ranked(rows: Rows) -> Ranked:
+    n_pos = int(rows.backend.xp.count_nonzero(rows.roles))
+    return Ranked(rank(rows, keys=True, weigh=True), len(rows.roles) - n_pos, n_pos)
 
 
 def joined(states: Sequence[BinaryState]) -> BinaryState:

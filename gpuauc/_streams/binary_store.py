@@ -25,10 +25,7 @@ from gpuauc._backends.types import (
     Rows,
 )
 from gpuauc._streams.binary_state import BinaryState, WeightedRows, joined, joined_rows
-from gpuauc._streams.score_counts import (
-    ScoreCounts,
-    tally_of_histogram,
-)
+from gpuauc._streams.score_counts import ScoreCounts
 
 HISTOGRAM_BYTES = 2_000_000
 
@@ -187,17 +184,13 @@ class HistogramStore:
             self._histogram = ours.plus_weights(table, class_rows, state.n_given)
 
     def contents(self) -> BinaryState:
-        backend, format = self.backend, self.format
         if self._waiting.items:
             self._weigh(self._waiting.items)
-        table = self._histogram.table
-        if self.row_store():
-            tally = backend.histogram_tally(table, format)
-        else:
-            tally = tally_of_histogram(backend, format, table)
-        class_rows = self._histogram.rows_of_each_class().tolist()
-        counts = ScoreCounts.of(tally, *class_rows) if len(tally.tp) else None
-        return BinaryState(backend, format, self.n_given, counts=counts)
+        n_neg, n_pos = self._histogram.rows_of_each_class().tolist()
+        counts = ScoreCounts.of_histogram(self.backend, self._histogram.table, n_neg, n_pos)
+        return BinaryState(
+            self.backend, self.format, self.n_given, counts=counts if n_neg + n_pos else None
+        )
 
     def _counting(self, table: Array, n_given: int) -> _Histogram:
         row_store = self.backend.row_store(self.format, sys.maxsize, table)
@@ -238,7 +231,7 @@ class _Histogram(NamedTuple):
         return self.table.sum(axis=1) if self.class_rows is None else self.class_rows
 
     def plus_weights(self, table: Array, class_rows: Array, n_given: int) -> _Histogram:
-        with np.errstate(over="ignore"):  # ranking the table checks its totals
+        with np.errstate(over="ignore"):  # a result checks the totals
             table = table + self.table
         class_rows = class_rows + self.rows_of_each_class()
         return _Histogram(table, self.n_given + n_given, class_rows=class_rows)

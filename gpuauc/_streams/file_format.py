@@ -20,6 +20,7 @@ from gpuauc._backends.types import (
     Rows,
 )
 from gpuauc._ranking.columns import Matrix
+from gpuauc._ranking.entry_weights import steps
 from gpuauc._streams.binary_state import BinaryState
 from gpuauc._streams.group_keys import GroupKeys, as_bytes, from_bytes, merged_names
 from gpuauc._streams.grouped_state import GroupedState
@@ -110,7 +111,7 @@ def decode(arrays: Arrays, source: str) -> State:
 def _binary_fields(state: BinaryState, prefix: str) -> dict[str, Any]:
     fields = {"n_given": state.n_given, "plain": state.plain, "n_plain_neg": state.n_plain_neg}
     fields |= zip(("scores", "roles", "weights"), state.weighted or (), strict=False)
-    for name in ("keys", "tp", "fp", "mixed", "shift", "n_neg", "n_pos") if state.counts else ():
+    for name in ("keys", "neg", "pos", "masks", "n_neg", "n_pos") if state.counts else ():
         fields[name] = getattr(state.counts, name)
     return {prefix + name: value for name, value in fields.items()}
 
@@ -195,15 +196,38 @@ def _binary(fields: _Fields, format: ScoreFormat) -> BinaryState:
 
 
 def _score_counts(fields: _Fields, format: ScoreFormat) -> ScoreCounts:
-    keys, mixed = (fields.array(name, format.key_dtype) for name in ("keys", "mixed"))
-    _require((keys[1:] > keys[:-1]).all() and np.isin(mixed, keys).all(), "keys")
+    keys = fields.array("keys", format.key_dtype)
+    _require(len(keys) and (keys[1:] > keys[:-1]).all(), "keys")
     _require_numbers(format.decode(keys), format)
-    tp = fields.array("tp", np.int64, np.float64, shape=keys.shape)
-    fp = fields.array("fp", tp.dtype, shape=keys.shape)
-    for sums in tp, fp:
-        _require(np.isfinite(sums).all() and (np.diff(sums, prepend=0) >= 0).all(), "tp or fp")
-    shift = fields.count("shift", format.bits - 1)
-    return ScoreCounts(keys, tp, fp, mixed, shift, fields.count("n_neg"), fields.count("n_pos"))
+    if fields.arrays[_MARK] == 1:
+        neg, pos, masks = _entries_of_version_1(fields, format, keys)
+    else:
+        neg, pos = _entry_weights(fields, "neg", "pos", keys)
+        masks = fields.array("masks", keys.dtype, shape=keys.shape) if "masks" in fields else None
+    if masks is not None:
+        are_apart = (keys | masks)[:-1] < (keys & ~masks)[1:]
+        _require(are_apart.all() and not (masks & masks + 1).any(), "masks")
+    return ScoreCounts(keys, neg, pos, fields.count("n_neg"), fields.count("n_pos"), masks)
+
+
+def _entries_of_version_1(
+    fields: _Fields, format: ScoreFormat, keys: Array
+) -> tuple[Array, Array, Array | None]:
+    """It has running sums, and masks of ``shift`` bits for the entries whose keys are ``mixed``."""
+    neg, pos = map(steps, _entry_weights(fields, "fp", "tp", keys))
+    _require((neg >= 0).all() and (pos >= 0).all(), "tp or fp")
+    mixed, shift = fields.array("mixed", keys.dtype), fields.count("shift", format.bits - 1)
+    _require(np.isin(mixed, keys).all(), "mixed")
+    return neg, pos, np.isin(keys, mixed) * keys.dtype.type((1 << shift) - 1) if shift else None
+
+
+def _entry_weights(fields: _Fields, neg: str, pos: str, keys: Array) -> tuple[Array, Array]:
+    first = fields.array(neg, np.int64, np.float64, shape=keys.shape)
+    second = fields.array(pos, first.dtype, shape=keys.shape)
+    _require(
+        all(((side >= 0) & (side < np.inf)).all() for side in (first, second)), f"{pos} or {neg}"
+    )
+    return first, second
 
 
 def _matrix(fields: _Fields, format: ScoreFormat, options: Options) -> MatrixState:

@@ -1,4 +1,4 @@
-"""Scores that are counted, not stored row by row: added together, and coarsened to fit."""
+"""Scores that are counted, not stored row by row: added together, and merged to fit."""
 
 from __future__ import annotations
 
@@ -12,61 +12,66 @@ from numpy.typing import DTypeLike
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.layout import KEYS_OF_16_BITS
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.types import (
-    Rows,
-    Tally,
-)
-from gpuauc._inputs.errors import TOO_HEAVY
+from gpuauc._backends.types import Rows, Tally
 from gpuauc._metrics.metric import Area
-from gpuauc._ranking.tally import rank
+from gpuauc._ranking.entry_weights import share_of_tied_pairs, steps, tally_of_entries, weights_at
+from gpuauc._ranking.tally import check_total_weight, rank
+from gpuauc._streams import buckets
 
 _ROUNDING = 1e-12  # the most that a float64 area is off
 
 
 @dataclass(frozen=True, slots=True)
 class ScoreCounts:
-    """A tally whose arrays never change.
+    """Ascending keys, and the weight of each class at each. The arrays never change.
 
-    With a ``shift``, keys that are equal in ``key >> shift`` share one entry. It has the lowest of
-    their scores, so its ``tp`` and ``fp`` are still exact for that threshold. Buckets of any two
-    shifts nest, so the order of merging adds no error.
+    Once scores have merged, an entry stands for one of `buckets`. Its key is that of its lowest
+    score, so a threshold there still selects all of its rows, and no later one's.
     """
 
     keys: Array
-    tp: Array
-    fp: Array
-    mixed: Array  # the keys of the entries that hold several scores
-    shift: int
+    neg: Array  # int64 counts, or float64 weights
+    pos: Array
     n_neg: int  # rows, whatever their weights
     n_pos: int
+    masks: Array | None = None  # 0 for a single score; None until any have merged
 
     @classmethod
     def of(cls, tally: Tally, n_neg: int, n_pos: int) -> ScoreCounts:
-        assert tally.keys is not None
-        none = tally.backend.xp.empty(0, tally.keys.dtype)
-        return cls(tally.keys, tally.tp, tally.fp, none, 0, n_neg, n_pos)
+        """From a tally with keys, and with its entries' weights if it has any."""
+        neg, pos = map(tally.backend.xp.ascontiguousarray, weights_at(tally))
+        return cls(tally.keys, neg, pos, n_neg, n_pos)
+
+    @classmethod
+    def of_histogram(cls, backend: Backend, table: Array, n_neg: int, n_pos: int) -> ScoreCounts:
+        neg, pos = table
+        present = backend.xp.flatnonzero((neg != 0) | (pos != 0))
+        return _checked(cls(present.astype(np.uint16), neg[present], pos[present], n_neg, n_pos))
 
     @property
     def nbytes(self) -> int:
-        return int(self.keys.nbytes + self.tp.nbytes + self.fp.nbytes + self.mixed.nbytes)
+        arrays = self.keys, self.neg, self.pos, self.masks
+        return sum(array.nbytes for array in arrays if array is not None)
 
     @property
     def is_weighted(self) -> bool:
-        return bool(self.tp.dtype.kind == "f")
+        return bool(self.pos.dtype.kind == "f")
 
     def mapped(self, function: Callable[[Array], Array]) -> ScoreCounts:
-        arrays = map(function, (self.keys, self.tp, self.fp, self.mixed))
-        return ScoreCounts(*arrays, self.shift, self.n_neg, self.n_pos)  # type: ignore[call-arg]
+        keys, neg, pos = map(function, (self.keys, self.neg, self.pos))
+        masks = None if self.masks is None else function(self.masks)
+        return replace(self, keys=keys, neg=neg, pos=pos, masks=masks)
 
     def tally(self, backend: Backend, format: ScoreFormat) -> Tally:
-        return Tally.unsegmented(backend, format, self.tp, self.fp, self.keys)
+        return tally_of_entries(backend, format, self.keys, self.neg, self.pos)
 
     def weights(self) -> tuple[Array, Array]:
         """The negative and the positive weight of each entry."""
-        neg, pos = self.fp.copy(), self.tp.copy()
-        neg[1:] -= self.fp[:-1]
-        pos[1:] -= self.tp[:-1]
-        return neg, pos
+        return self.neg, self.pos
+
+    def is_merged(self) -> Array | None:
+        """Which entries hold several scores, if any do."""
+        return None if self.masks is None else self.masks > 0
 
     def histogram(self, backend: Backend, dtype: DTypeLike) -> Array:
         """The weight of each class at each 16-bit key."""
@@ -98,61 +103,71 @@ def tally_of_weights(
 
 
 def added(backend: Backend, first: ScoreCounts, second: ScoreCounts) -> ScoreCounts:
-    """Running sums add up key by key, so no weight is ever recovered as a difference."""
-    xp = backend.xp
-    keys = xp.concatenate([first.keys, second.keys])
-    keys.sort()
-    keys = keys[_last_of_each_run(backend, keys)]
-    dtype = np.result_type(first.tp.dtype, second.tp.dtype)
-    tp, fp = xp.zeros(len(keys), dtype), xp.zeros(len(keys), dtype)
-    for counts in first, second:
-        reached = xp.searchsorted(counts.keys, keys, "right")
-        for total, sums in (tp, counts.tp), (fp, counts.fp):
-            with np.errstate(over="ignore"):
-                total += xp.concatenate([xp.zeros(1, sums.dtype), sums]).take(reached)
-    if dtype.kind == "f" and len(keys) and 2 * (tp[-1].item() + fp[-1].item()) == np.inf:
-        raise ValueError(TOO_HEAVY)
-    mixed = xp.concatenate([first.mixed, second.mixed])
-    rows = first.n_neg + second.n_neg, first.n_pos + second.n_pos
-    return coarsened(
-        backend, ScoreCounts(keys, tp, fp, mixed, 0, *rows), max(first.shift, second.shift)
+    """Two that are not empty, as one. What lies inside a bucket of the other joins that bucket."""
+    xp, parts = backend.xp, (first, second)
+    keys = starts = ends = xp.concatenate([first.keys, second.keys])
+    if is_merged := first.masks is not None or second.masks is not None:
+        masks = xp.concatenate([_masks_of(backend, part) for part in parts])
+        starts, ends = keys & ~masks, keys | masks
+    order = xp.argsort(starts, kind="stable")  # which on a CPU only merges the two sorted runs
+    starts = starts[order]
+    keys, ends = (xp.sort(keys), xp.sort(ends)) if is_merged else (starts, starts)
+    # There is a gap wherever as many buckets have ended as have started.
+    bounds = _run_bounds(backend, ends[:-1] < starts[1:])
+    last = bounds[1:] - 1
+    neg, pos = (
+        _run_sums(backend, xp.concatenate(sides)[order], bounds)
+        for sides in zip(first.weights(), second.weights(), strict=True)
     )
+    masks = starts[bounds[:-1]] ^ ends[last] if is_merged else None
+    rows = first.n_neg + second.n_neg, first.n_pos + second.n_pos
+    return _checked(ScoreCounts(keys[last], neg, pos, *rows, masks))
 
 
-def coarsened(backend: Backend, counts: ScoreCounts, shift: int) -> ScoreCounts:
-    if shift <= counts.shift:
+def fitted(
+    backend: Backend, format: ScoreFormat, counts: ScoreCounts, max_bytes: int
+) -> ScoreCounts:
+    """Merged to well within ``max_bytes`` if they exceed it, so that the next rows seldom do."""
+    if counts.nbytes <= max_bytes:
         return counts
-    last = _last_of_each_run(backend, counts.keys >> counts.keys.dtype.type(shift))
+    size = max_bytes * 3 // 4 // (2 * counts.keys.itemsize + 2 * counts.pos.itemsize)
+    bounds = _run_bounds(backend, buckets.gaps_to_keep(counts.tally(backend, format), size))
+    last = bounds[1:] - 1
     keys = counts.keys[last]
-    is_mixed = last > 0
-    is_mixed[1:] = last[1:] - last[:-1] > 1
-    is_mixed[backend.xp.searchsorted(keys, counts.mixed)] = True
-    tp, fp = counts.tp[last], counts.fp[last]
-    return replace(counts, keys=keys, tp=tp, fp=fp, mixed=keys[is_mixed], shift=shift)
+    masks = buckets.mask_around(counts.keys[bounds[:-1]], keys) | _masks_of(backend, counts)[last]
+    neg, pos = (_run_sums(backend, side, bounds) for side in counts.weights())
+    return replace(counts, keys=keys, neg=neg, pos=pos, masks=masks)
 
 
-def fitted(backend: Backend, counts: ScoreCounts, max_bytes: int) -> ScoreCounts:
-    """Coarsened by the smallest shift that fits."""
-    entries = max_bytes // (2 * counts.keys.itemsize + 2 * counts.tp.itemsize)
-    if len(counts.keys) <= entries:
-        return counts
-    steps = counts.keys[1:] ^ counts.keys[:-1]  # neighbours stay apart while ``step >> shift``
-    steps.sort()
-    return coarsened(backend, counts, steps[-entries].item().bit_length())
-
-
-def roc_auc_error_bound(backend: Backend, counts: ScoreCounts) -> Area:
-    """How far ROC AUC may be off: a pair within a mixed entry counts 1/2, not 0 or 1."""
-    pos, neg = (sums[-1].item() if len(sums) else 0 for sums in (counts.tp, counts.fp))
+def roc_auc_error_bound(counts: ScoreCounts) -> Area:
+    """How far ROC AUC may be off: a pair within a merged entry counts 1/2, not 0 or 1."""
+    neg, pos = (side.sum().item() for side in counts.weights())
     if not (pos and neg):
         return Area(math.nan, pos, neg)
-    at = backend.xp.searchsorted(counts.keys, counts.mixed)
-    neg_weights, pos_weights = counts.weights()
-    share_of_pairs = ((neg_weights[at] / neg) * (pos_weights[at] / pos)).sum().item()
-    return Area(share_of_pairs / 2 + _ROUNDING, pos, neg)
+    is_merged = counts.is_merged()
+    share = 0 if is_merged is None else share_of_tied_pairs(*counts.weights(), is_merged)
+    return Area(share / 2 + _ROUNDING, pos, neg)
 
 
-def _last_of_each_run(backend: Backend, values: Array) -> Array:
-    is_last = backend.xp.ones(len(values), bool)
-    is_last[:-1] = values[1:] != values[:-1]
-    return backend.xp.flatnonzero(is_last)
+def _masks_of(backend: Backend, counts: ScoreCounts) -> Array:
+    return backend.xp.zeros_like(counts.keys) if counts.masks is None else counts.masks
+
+
+def _checked(counts: ScoreCounts) -> ScoreCounts:
+    if counts.is_weighted:
+        with np.errstate(over="ignore"):
+            check_total_weight((counts.neg.sum() + counts.pos.sum()).item())
+    return counts
+
+
+def _run_bounds(backend: Backend, is_gap: Array) -> Array:
+    """Where each run of items starts, and the last ends, given which neighbours are apart."""
+    edge = backend.xp.ones(1, bool)
+    return backend.xp.flatnonzero(backend.xp.concatenate([edge, is_gap, edge]))
+
+
+def _run_sums(backend: Backend, values: Array, bounds: Array) -> Array:
+    if values.dtype.kind != "f":  # faster, and for counts exact
+        return steps(values.cumsum()[bounds[1:] - 1])
+    with np.errstate(over="ignore"):
+        return backend.segment_sums(values, bounds)

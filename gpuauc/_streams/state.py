@@ -103,9 +103,9 @@ class State:
                 return value, value
             parts = [contents] if isinstance(contents, BinaryState) else contents.columns
             if isinstance(contents, BinaryState) or question.average == "micro":
-                error = roc_auc_error_bound(contents.backend, joined(parts).counted()).value
+                error = roc_auc_error_bound(joined(parts).counted()).value
             else:
-                errors = [roc_auc_error_bound(contents.backend, part.counted()) for part in parts]
+                errors = [roc_auc_error_bound(part.counted()) for part in parts]
                 error = replace(question, undefined="skip").over_columns(Areas.of(errors))
         low, high = np.maximum(value - error, 0), np.minimum(value + error, 1)
         return (low, high) if low.ndim else (float(low), float(high))

@@ -9,12 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import gpuauc
 from gpuauc import Accumulator
 from tests.arrays import assert_close
 from tests.outcomes import refuses
 from tests.streams.rows import S, Y, binary, filled, multiclass, multilabel, weights
 
 VERSION_1 = Path(__file__).parent / "version1"
+VERSION_2 = Path(__file__).parent / "version2"
 KINDS = {
     "float32": (binary(600), {}),
     "float16": (binary(600, np.float16), {}),
@@ -75,6 +77,38 @@ def test_a_bounded_version_1_file_still_loads(device):
     low, high = accumulator.roc_auc_bounds()
     assert not accumulator.is_exact
     assert 0.48 < low <= 501 / 1000 <= high < 0.52
+
+
+@pytest.mark.parametrize("folder", [VERSION_1, VERSION_2])
+def test_a_bounded_file_can_go_on(device, folder):
+    """Each holds the scores 0 to 999, of which the odd ones are positive."""
+    accumulator = Accumulator.load(folder / "bounded.npz", device=device)
+    with np.load(folder / "bounded.npz") as arrays:
+        dtype = arrays["dtype"].item()
+    labels, scores = binary(3000)
+    scores = (scores * 200 + 500).astype(dtype)
+    accumulator.update(labels[:1500], scores[:1500])
+    accumulator.merge(filled(labels[1500:], scores[1500:]))
+    labels, scores = np.append(labels, np.arange(1000) % 2), np.append(scores, np.arange(1000))
+    low, high = accumulator.roc_auc_bounds()
+    assert low < gpuauc.roc_auc_score(labels, scores) < high < low + 0.1
+    point = accumulator.evaluate().at_fpr(0.3)
+    assert (point.fp, point.tp) == tuple(np.bincount(labels[scores >= point.threshold]))
+
+
+def test_a_version_2_file_keeps_a_light_row(device):
+    """Labels 1, 0 and 1 with the float16 scores 0.9, 0.5 and 0.1, and weights 1e17, 1 and 1."""
+    accumulator = Accumulator.load(VERSION_2 / "light.npz", device=device)
+    assert accumulator.evaluate().at_threshold(0.7)[1:5] == (1e17, 0, 1, 1)
+
+
+@pytest.mark.parametrize(("name", "value"), [("masks", 2), ("masks", 2**30 - 1), ("pos", -1)])
+def test_inconsistent_version_2_files(tmp_path, name, value):
+    arrays = dict(np.load(VERSION_2 / "bounded.npz"))
+    arrays[name][5] = value
+    np.savez(tmp_path / "state.npz", **arrays)
+    with refuses("damaged", name):
+        Accumulator.load(tmp_path / "state.npz")
 
 
 def test_no_damage_gives_a_wrong_result(tmp_path):

@@ -97,6 +97,7 @@ class CpuBackend:
     row_sums = staticmethod(rowwise.row_sums)
     sum_heights = staticmethod(sums.sum_heights)
     tabulate = staticmethod(curves.tabulate)
+    running_sums = staticmethod(sums.running_sums_of_both)
     segment_sums = staticmethod(sums.segment_sums)
     resampler = staticmethod(resample.resampler)
     sum_row_heights = staticmethod(row_heights.sum_row_heights)

@@ -16,7 +16,7 @@ from gpuauc._backends.types import Rows
 
 
 class Entries(NamedTuple):
-    """One block's part of a tally. ``tp`` and ``fp`` lie in scratch."""
+    """One block's part of a tally. ``tp``, ``fp`` and ``weights`` lie in scratch."""
 
     tp: Array
     fp: Array
@@ -24,16 +24,19 @@ class Entries(NamedTuple):
     segments: Array
     keys: Array | None
     last_rows: Array  # the position in the block of each entry's last row
+    weights: Array | None  # each entry's own, as a pair like those of ``running_sums``
 
 
-def entries_of(rows: Rows, packing: Packing, block: Block, *, with_keys: bool) -> Entries:
+def entries_of(
+    rows: Rows, packing: Packing, block: Block, *, with_keys: bool, weigh: bool = False
+) -> Entries:
     layout, words, size = packing.layout, block.words, len(block.words)
     if not layout.payload_bits and size > 1 and (tie := count_in_one_tie(words)):
         entry = entries_of(rows, packing, block._replace(words=words[:1]), with_keys=with_keys)
         return entry._replace(tp=np.array(tie[:1]), fp=np.array(tie[1:]))
     sum_dtype = np.int64 if rows.weights is None else np.complex128
-    spare, flags, terms, sums = scratch(
-        padded_length(size), words.dtype, bool, sum_dtype, sum_dtype
+    spare, flags, terms, sums, own = scratch(
+        padded_length(size), words.dtype, bool, sum_dtype, sum_dtype, sum_dtype if weigh else bool
     )
 
     ties, is_last = np.right_shift(words, layout.key_shift, out=spare[:size]), flags[:size]
@@ -45,7 +48,7 @@ def entries_of(rows: Rows, packing: Packing, block: Block, *, with_keys: bool) -
     count = len(last_rows)
 
     starts = segments = np.zeros(1, np.int64)
-    entry_keys = None
+    entry_keys = own_weights = None
     if with_keys or rows.segments is not None:
         ties = ties.take(last_rows, out=sums.view(ties.dtype)[:count], mode="clip")
     if rows.segments is not None:
@@ -66,17 +69,32 @@ def entries_of(rows: Rows, packing: Packing, block: Block, *, with_keys: bool) -
         fp += 1
         _restart_counts(starts, tp, fp)
     else:
+        others = (~is_last).nonzero()[0] if weigh and 3 * count > 2 * size else None
         labels = flags[:size].view(np.uint8)
         np.right_shift(words, layout.payload_bits, out=labels, casting="unsafe")
         labels &= 1
         weights = _weights(rows, packing, words, spare[:size])
         terms.real[:size] = positive = np.multiply(weights, labels, sums.view(weights.dtype)[:size])
         terms.imag[:size] = np.subtract(weights, positive, out=weights)
+        if weigh:
+            own_weights = _sum_ties(terms[:size], last_rows, others, own)
         first_rows = starts if len(starts) == 1 else np.append(0, last_rows[starts[1:] - 1] + 1)
         running_sums(terms, size, first_rows, out=sums)
         pairs = sums.take(last_rows, out=terms[:count], mode="clip")
         tp, fp = pairs.real, pairs.imag
-    return Entries(tp, fp, starts, segments, entry_keys, last_rows)
+    return Entries(tp, fp, starts, segments, entry_keys, last_rows, own_weights)
+
+
+def _sum_ties(terms: Array, last_rows: Array, others: Array | None, spare: Array) -> Array:
+    """The sum of each entry's terms. ``others`` are the rows that are not last, if they are few."""
+    if others is None:
+        return np.add.reduceat(terms, np.append(0, last_rows[:-1] + 1))
+    sums = terms.take(last_rows, out=spare[: len(last_rows)], mode="clip")
+    if len(others):  # ``reduceat`` takes long for each run, so it is spared the untied rows
+        entries = others - np.arange(len(others))
+        firsts = run_bounds(entries)[:-1]
+        sums[entries[firsts]] += np.add.reduceat(terms[others], firsts)
+    return sums
 
 
 def _shifted(words: Array, bits: int, spare: Array) -> Array:

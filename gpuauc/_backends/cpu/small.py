@@ -69,14 +69,14 @@ def _sorted_classes(rows: Rows) -> tuple[Array, Array]:
 
 
 @np.errstate(over="ignore", invalid="ignore")  # the caller checks the totals
-def tally(rows: Rows, *, with_keys: bool, locate: bool) -> Tally:
+def tally(rows: Rows, *, with_keys: bool, locate: bool, weigh: bool) -> Tally:
     kept = kept_indices(rows.roles)
     scores = rows.scores if kept is None else rows.scores[kept]
     order, row_keys = _argsort(*checked_keys(scores, rows.format))
     order = order if kept is None else kept[order]
     labels, size = rows.roles[order], len(order)
     bounds = run_bounds(row_keys)
-    last_rows = bounds[1:] - 1
+    last_rows, own = bounds[1:] - 1, None
     if rows.weights is None:
         tp = np.add.accumulate(labels, dtype=np.int64)[last_rows]
         fp = bounds[1:] - tp
@@ -85,6 +85,7 @@ def tally(rows: Rows, *, with_keys: bool, locate: bool) -> Tally:
         pairs = np.empty(padded_length(size), np.complex128)
         pairs.real[:size] = positive = weights * labels
         pairs.imag[:size] = weights - positive
+        own = np.add.reduceat(pairs[:size], bounds[:-1]) if weigh else None
         running_sums(pairs, size, FIRST, out=pairs)
         tp, fp = pairs.real[last_rows], pairs.imag[last_rows]
 
@@ -94,6 +95,8 @@ def tally(rows: Rows, *, with_keys: bool, locate: bool) -> Tally:
         result.known_totals = tp.item(-1), fp.item(-1)
     if with_keys:
         result.keys = row_keys[last_rows]
+    if own is not None:
+        result.weights = own.imag, own.real
     if locate:
         result.entry_of_row = np.full(len(rows.scores), -1, np.int64)
         result.entry_of_row[order] = np.arange(len(tp)).repeat(bounds[1:] - bounds[:-1])

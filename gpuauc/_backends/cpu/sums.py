@@ -60,6 +60,22 @@ def running_sums(pairs: Array, size: int, starts: Array, out: Array) -> None:
         out[np.where(columns < lengths[chosen], cells, size)] = table  # the rest go to the padding
 
 
+@np.errstate(over="ignore", invalid="ignore")  # the caller checks the totals
+def running_sums_of_both(first: Array, second: Array) -> tuple[Array, Array]:
+    """The backend's ``running_sums``."""
+    results, carry = (np.empty(len(first)), np.empty(len(first))), 0j
+    buffer = np.empty(padded_length(min(len(first), tuning.CPU_BLOCK)), np.complex128)
+    for span in spans(len(first), tuning.CPU_BLOCK):
+        size = span.stop - span.start
+        pairs = buffer[: padded_length(size)]
+        pairs.real[:size], pairs.imag[:size] = first[span], second[span]
+        running_sums(pairs, size, FIRST, out=pairs)
+        np.add(pairs.real[:size], carry.real, out=results[0][span])
+        np.add(pairs.imag[:size], carry.imag, out=results[1][span])
+        carry += pairs[size - 1]
+    return results
+
+
 def _accumulate(table: Array, out: Array) -> None:
     """Running sums along each row. A width above ``_RUN`` is a multiple of it."""
     runs = table.reshape(len(table), -1, min(table.shape[1], _RUN))

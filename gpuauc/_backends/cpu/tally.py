@@ -27,10 +27,10 @@ class Carry(NamedTuple):
     fp: float = 0
 
 
-def tally(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
+def tally(rows: Rows, *, keys: bool = False, locate: bool = False, weigh: bool = False) -> Tally:
     layout = None if locate else whole_row_layout(rows)
     if small.suits(rows, needs_order=layout is None):
-        return small.tally(rows, with_keys=keys, locate=locate)
+        return small.tally(rows, with_keys=keys, locate=locate, weigh=weigh)
     packing = indexed_packing(rows) if layout is None else Packing(layout)
     blocks = sorted_blocks(rows, packing)
 
@@ -42,6 +42,7 @@ def tally(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
     overwrites_words = blocks and packing.layout.dtype.itemsize == 8 and not locate
     fp = blocks[0].words.base.view(tp.dtype) if overwrites_words else np.empty_like(tp)
     all_keys = np.empty(room, rows.format.key_dtype) if keys else None
+    weights = np.empty(room, np.complex128) if weigh else None
     entry_of_row = np.full(len(rows.scores), -1, np.int64) if locate else None
 
     # Each block finds its entries alone, then waits to learn where they go and what to add.
@@ -50,7 +51,7 @@ def tally(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
 
     @np.errstate(over="ignore", invalid="ignore")  # the caller checks the totals
     def add_block(index: int) -> tuple[Array, Array]:
-        local = entries_of(rows, packing, blocks[index], with_keys=keys)
+        local = entries_of(rows, packing, blocks[index], with_keys=keys, weigh=weigh)
         carry = receive(carries[index])
         continues = int(local.segments[0] == carry.segment)
         count = len(local.tp)
@@ -67,6 +68,8 @@ def tally(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
             out[carried:] = sums[carried:]
         if all_keys is not None:
             all_keys[span] = local.keys
+        if weights is not None:
+            weights[span] = local.weights
         if entry_of_row is not None:
             words = blocks[index].words
             steps, entries = scratch(len(words), np.int64, np.int64)
@@ -84,6 +87,7 @@ def tally(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
         """Let go of the unused room, if it is most of the array."""
         return array[:size].copy() if size < room // 8 else array[:size]
 
+    own = None if weights is None else trim(weights)
     return Tally(
         rows.backend,
         rows.format,
@@ -93,4 +97,5 @@ def tally(rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
         segments=np.concatenate([np.empty(0, np.int64), *(segments for _, segments in heads)]),
         keys=None if all_keys is None else trim(all_keys),
         entry_of_row=entry_of_row,
+        weights=None if own is None else (own.imag, own.real),
     )

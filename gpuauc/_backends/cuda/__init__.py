@@ -66,8 +66,13 @@ class CudaBackend(DeviceContext):
         # ``cupy.matmul`` would round the factors to TF32 wherever CUPY_TF32 is set.
         gemm("N", "T", left, right, out)
 
-    def tally(self, rows: Rows, *, keys: bool = False, locate: bool = False) -> Tally:
-        return tally.tally(rows, keys=keys, locate=locate)
+    def tally(
+        self, rows: Rows, *, keys: bool = False, locate: bool = False, weigh: bool = False
+    ) -> Tally:
+        return tally.tally(rows, keys=keys, locate=locate, weigh=weigh)
+
+    def running_sums(self, first: Array, second: Array) -> tuple[Array, Array]:
+        return tally.running_sums(self, first, second)
 
     def add_to_histogram(self, rows: Rows, counts: Array) -> None:
         tally.add_to_histogram(rows, counts)

@@ -19,18 +19,19 @@ from gpuauc._backends.cuda.launch import (
     struct,
 )
 from gpuauc._backends.cuda.sorting import indexed_layout, sorted_records, sorted_words
-from gpuauc._backends.keys import Array, ScoreFormat
+from gpuauc._backends.keys import Array, ScoreFormat, score_format
 from gpuauc._backends.layout import KEYS_OF_16_BITS, whole_row_layout
 from gpuauc._backends.types import Rows, SuspectRowsError, Tally
 
 if TYPE_CHECKING:
     from gpuauc._backends.protocol import Backend
 
+_UINT64 = score_format("uint64")
 _STEP = 128  # the rows that a warp of tally.cu reads at once
 _TOTALS_WORDS = 6 * (WARPS + 1)  # its BlockTotals, in int64s
 
 
-def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
+def tally(rows: Rows, *, keys: bool, locate: bool, weigh: bool) -> Tally:
     whole_rows = None if locate else whole_row_layout(rows)
     if layout := whole_rows or indexed_layout(rows):
         words, front, defines, weights = sorted_words(rows, layout, indexed=whole_rows is None)
@@ -41,7 +42,33 @@ def tally(rows: Rows, *, keys: bool, locate: bool) -> Tally:
         defines = {"SEGMENTED": rows.segments is not None, "INDEXED": locate}
     defines = {**defines, "WEIGHTED": rows.weights is not None}
     entry_of_row = cupy.full(len(rows.scores), -1, np.int64) if locate else None
-    return _scan(rows.backend, rows.format, source, size, defines, entry_of_row, keys=keys)
+    result = _scan(rows.backend, rows.format, source, size, defines, entry_of_row, keys=keys)
+    if weigh:
+        # Sums restart in each segment, so a scan in which each tie is a segment weighs the entries.
+        # With 64-bit keys, the kernel takes a word's whole key as its segment, or reads an array.
+        if not layout:
+            ties = _tie_numbers(records.records[:, 0])
+            source = struct(records.records, ties, records.numbers)
+        apart = _scan(rows.backend, _UINT64, source, size, {**defines, "SEGMENTED": True}, None)
+        result.weights = apart.fp, apart.tp
+    return result
+
+
+def running_sums(backend: Backend, first: Array, second: Array) -> tuple[Array, Array]:
+    """As the tally of two rows for each index: a negative and a positive, in records.cu's form."""
+    records = cupy.empty((len(first), 2, 2), np.float64)
+    records.view(np.int64)[:, :, 0] = cupy.arange(len(first))[:, np.newaxis]
+    records[:, 0, 1], records[:, 1, 1] = -first, second
+    defines = {"SEGMENTED": False, "INDEXED": False, "WEIGHTED": True}
+    sums = _scan(backend, _UINT64, struct(records, None, None), 2 * len(first), defines, None)
+    return sums.fp, sums.tp
+
+
+def _tie_numbers(sorted_keys: Array) -> Array:
+    """Numbers that change where the keys do. They may wrap around."""
+    is_new = cupy.zeros(len(sorted_keys), bool)
+    is_new[1:] = sorted_keys[1:] != sorted_keys[:-1]
+    return is_new.cumsum(dtype=np.uint32)
 
 
 def add_to_histogram(rows: Rows, counts: Array) -> None:
@@ -73,7 +100,7 @@ def _scan(
     defines: Mapping[str, object],
     entry_of_row: Array | None,
     *,
-    keys: bool,
+    keys: bool = False,
 ) -> Tally:
     """Two passes over sorted rows: one counts the distinct scores, and one writes their entries."""
     span = _STEP * max(1, blocks_for(size, _STEP * WARPS * tuning.GPU_SPANS))
