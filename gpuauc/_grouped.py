@@ -24,6 +24,7 @@ from gpuauc._inputs.entry_point import entry_point
 from gpuauc._inputs.groups import read_groups
 from gpuauc._inputs.libraries import export, origin_of
 from gpuauc._inputs.numbering import Numbering
+from gpuauc._inputs.one_hot import refuse_one_hot
 from gpuauc._inputs.options import (
     check_choice,
     read_label_options,
@@ -44,9 +45,6 @@ from gpuauc._torch import untraced
 from gpuauc._warnings import warn
 
 Weight: TypeAlias = Literal["uniform", "rows", "positives", "pairs", "weights"]
-
-# With more columns, one-hot rows are a ranking task: one right answer in each group.
-LONGEST_ONE_HOT = 2
 
 
 class _Columns(NamedTuple):
@@ -244,8 +242,9 @@ def score_groups(
 ) -> GroupedScores:
     """With a ``plan``, each group gets an interval."""
     with batch.backend:
-        align(batch, "binary", longest_one_hot=LONGEST_ONE_HOT)
+        align(batch, "binary", check_one_hot=False)
         numbering = read_groups(batch, groups, "groups", dense=batch.weights is not None)
+        refuse_one_hot(batch, numbering.numbers)
         if clusters is not None:
             clusters = read_groups(batch, clusters, "clusters", dense=True).numbers
         compute = functools.partial(

@@ -41,7 +41,7 @@ def reading_images(
             hint = " Resize the maps to the masks."
             raise mismatch("masks", batch.labels.shape, "maps", batch.scores.shape, hint)
         with batch.backend:
-            align(batch, "binary", longest_one_hot=0)
+            align(batch, "binary", check_one_hot=False)
             yield batch, shape[1:]
     except (TypeError, ValueError) as error:  # the rules for labels know the masks as y_true
         error.args = (str(error).replace("y_true", "masks"),)

@@ -101,7 +101,7 @@ def read_argument(name: str, value: Any) -> Argument:
             raise TypeError(f"it is a single {type(value).__name__}")
         if isinstance(data, np.ndarray) and data.dtype.kind in "OSUT":
             categories = encode_array(data)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:  # the last is PyTorch's
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(
             f"{name} is not an array of numbers or strings ({error}). Pass one value per row, "

@@ -15,7 +15,7 @@ from gpuauc._backends.protocol import Backend
 from gpuauc._backends.select import HOST, Origin, select_backend
 from gpuauc._backends.types import DROPPED, Rows, Scale
 from gpuauc._inputs.arrays import Argument, read_argument
-from gpuauc._inputs.frames import check_same_order
+from gpuauc._inputs.frames import check_same_order, match_columns
 from gpuauc._inputs.libraries import export, origin_of
 from gpuauc._inputs.options import LabelOptions
 from gpuauc._ranking.columns import Matrix
@@ -35,13 +35,14 @@ class Batch:
     format: ScoreFormat
     scores: Array
     labels: Array
-    names: Array | None = None  # if set, ``labels`` holds codes
+    names: Array | None = None  # for text labels, what the codes in ``labels`` stand for
     weights: Array | None = None  # float32 or float64
     mask: Array | None = None  # as given
     visible: list[tuple[str, Array]] = field(default_factory=list)  # from masked arrays
     indexes: list[tuple[str, Any]] = field(default_factory=list)  # from pandas
     score_columns: list[Any] | None = None  # a data frame's names for them
     label_columns: list[Any] | None = None
+    mask_columns: list[Any] | None = None
 
     # Set by ``align``
     task: Task = "binary"
@@ -50,6 +51,7 @@ class Batch:
     class_axis: int | None = None  # in ``cell_shape``, if the scores have columns
     cell_shape: Shape = ()  # of the scores as given
     scale: Scale | None = None
+    negative: Any = None  # the label that two score columns were taken to have beside the positive
 
     def export(self, result: Any) -> Any:
         """An array in the library that the input came from. A number stays as it is."""
@@ -118,10 +120,15 @@ class Batch:
         """Drop the rows where ``visible`` is False."""
         self.keep = visible.view(np.uint8) if self.keep is None else self.keep * visible
 
-    def order_columns(self, order: list[int] | None) -> None:
-        """Put a data frame's score columns in this order, if there is one."""
-        if order and order != [*range(len(order))]:
-            self.scores = self.scores[:, self.backend.asarray(np.array(order))]
+    def order_columns(self, classes: Sequence[Any], *, is_declared: bool = False) -> None:
+        """Put a data frame's score columns in the order of these classes, by their names."""
+        order = match_columns(self.score_name, self.score_columns, classes, is_declared=is_declared)
+        self.scores = self.in_order(self.scores, order)
+
+    def in_order(self, matrix: Array, order: list[int] | None) -> Array:
+        if order is None or order == [*range(len(order))]:
+            return matrix
+        return matrix[:, self.backend.asarray(np.array(order))]
 
     def include(self, argument: Argument) -> Argument:
         """Note what an argument says about the rows beyond its values."""
@@ -164,7 +171,8 @@ def read_batch(
                 weights = weights.astype(np.float32 if weights.itemsize <= 2 else np.float64)
             batch.weights = weights
         if mask is not None:
-            batch.mask = batch.include(read_argument("mask", mask)).as_numbers(backend)
+            argument = batch.include(read_argument("mask", mask))
+            batch.mask, batch.mask_columns = argument.as_numbers(backend), argument.columns
     return batch
 
 

@@ -13,7 +13,7 @@ from gpuauc._backends.types import DROPPED, NEGATIVE, POSITIVE
 from gpuauc._inputs import errors
 from gpuauc._inputs.batch import Batch
 from gpuauc._inputs.errors import are_classes, find_fault, listing, located, no_rows_error
-from gpuauc._inputs.frames import check_order, named_columns
+from gpuauc._inputs.frames import match_columns
 from gpuauc._inputs.labels import distinct_labels
 from gpuauc._ranking.columns import Matrix
 from gpuauc._ranking.softmax import Softmax
@@ -102,7 +102,8 @@ def misses_one(sums: Array) -> Array:
 
 def not_probabilities_error(batch: Batch, is_off: Array, sums: Array) -> ValueError:
     where = located(batch.as_given(is_off), batch.as_given(sums))
-    message = errors.NOT_PROBABILITIES.format(scores=batch.score_name, where=where)
+    template = errors.NOT_TWO_PROBABILITIES if batch.task == "binary" else errors.NOT_PROBABILITIES
+    message = template.format(scores=batch.score_name, where=where)
     return find_fault(batch, ValueError(message))
 
 
@@ -125,7 +126,7 @@ def _columns_of_rows(batch: Batch) -> Array:
         return columns
     if options.labels:
         check_column_count(batch)
-        batch.order_columns(named_columns(batch.score_columns, options.labels))
+        batch.order_columns(options.labels, is_declared=True)
     lookup = ClassColumns(options.labels or _classes_of_columns(batch))
     columns, roles = lookup.assign(batch)
     if ((roles != POSITIVE) & (roles != DROPPED)).any():
@@ -146,11 +147,10 @@ def _classes_of_columns(batch: Batch) -> list[Any]:
         shown = distinct_labels(replace(batch, weights=None))
         codes = [code for code in shown if are_classes(batch, [code])]
     classes = batch.labels_of(codes)
-    if order := named_columns(batch.score_columns, classes):
+    if order := match_columns(batch.score_name, batch.score_columns, classes):
         class_of = dict(zip(order, classes, strict=True))
         return [class_of.get(column) for column in range(n_columns)]  # None if it is absent
     if len(classes) == n_columns:
-        check_order(batch.score_name, batch.score_columns, classes)
         return classes
     fix = (
         "If a class is absent, list every column's class in labels=."

@@ -42,6 +42,10 @@ NO_SOFTMAX = (
     "{scores} has no softmax in {where}: all the logits are -inf, or several are +inf. Drop those "
     "rows with mask=, or rank the columns as given with softmax=False."
 )
+NOT_TWO_PROBABILITIES = (
+    "{scores} has two columns, but they do not sum to 1 in {where}. For logits or "
+    "log-probabilities, pass softmax=True."
+)
 NOT_PROBABILITIES = (
     "{scores} must be probabilities, but does not sum to 1 in {where}. For logits pass "
     "softmax=True; to rank the columns as given, softmax=False."

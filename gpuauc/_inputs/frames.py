@@ -10,6 +10,9 @@ from typing import Any
 from gpuauc._inputs.libraries import belongs_to
 
 _TRUTH = {"false": "0", "true": "1"}
+_OF_TWO = dict.fromkeys(("-1", "neg", "negative", "no"), "0") | dict.fromkeys(
+    ("pos", "positive", "yes"), "1"
+)
 
 
 def index_of(value: Any) -> Any:
@@ -27,42 +30,50 @@ def check_same_order(name: str, index: Any, other_name: str, other: Any) -> None
         raise ValueError(
             f"The indexes of {other_name} and {name} hold the same labels in different orders, so "
             f"which rows go together is unclear. To go by position, pass {name}.to_numpy(); to go "
-            f"by index, {name}.reindex({other_name}.index)."
+            f"by index, {name}.reindex({other_name}.index), for which its labels must be unique."
         )
 
 
 def column_names_of(value: Any) -> list[Any] | None:
-    """None too for 0, 1, 2, ..., which a frame has when nobody has named its columns."""
     if belongs_to(value, "pandas", "DataFrame") or belongs_to(value, "polars", "DataFrame"):
-        names = list(value.columns)
-    elif belongs_to(value, "pyarrow", "Table", "RecordBatch"):
-        names = value.column_names
-    else:
-        return None
-    return None if [*map(str, names)] == [*map(str, range(len(names)))] else names
+        return list(value.columns)
+    return value.column_names if belongs_to(value, "pyarrow", "Table", "RecordBatch") else None
 
 
-def named_columns(names: Sequence[Any] | None, classes: Sequence[Any]) -> list[int] | None:
-    """The column of each class, if each has one that is named after it, as "cat" or "p_cat" is."""
-    if names is None:
-        return None
-    for columns, wanted in _spellings(names, classes):
+def match_columns(
+    frame_name: str,
+    names: Sequence[Any] | None,
+    classes: Sequence[Any],
+    *,
+    is_declared: bool = False,
+) -> list[int] | None:
+    """Each class's column, if each has one that is named after it, as "cat" or "p_cat" is.
+
+    Otherwise None: the columns go in the order of ``classes``. Unless the user has declared that
+    order, no name may contradict it.
+    """
+    misplaced = None
+    for columns, wanted in _spellings(names, classes) if names else ():
+        start = _start_of_count(columns)
+        if start == 0:  # 0, 1, 2 or column_0, column_1: nobody has named them
+            return None
+        if len(columns) == 2:
+            columns, wanted = ([_OF_TWO.get(x, x) for x in side] for side in (columns, wanted))
         column_of = {text: column for column, text in enumerate(columns)}
-        if len(column_of) == len(names) and len(column_of.keys() & wanted) == len(classes):
-            return [column_of[text] for text in wanted]
+        order = [column_of.get(text, -1) for text in wanted]
+        if len(column_of) == len(columns) and len({*order} - {-1}) == len(order):
+            return order
+        if start is not None:  # numbered from 1, say
+            return None
+        strays = [found for place, found in enumerate(order) if found not in (place, -1)]
+        misplaced = strays[0] if strays else misplaced
+    if names and misplaced is not None and len(names) == len(classes) and not is_declared:
+        raise ValueError(
+            f"The column {names[misplaced]!r} of {frame_name} is not where that class belongs in "
+            f"{[*classes]!r:.200}, and not all the others are named after a class. Rename the "
+            f"columns, or put them in that order and pass {frame_name}.to_numpy()."
+        )
     return None
-
-
-def check_order(score_name: str, names: Sequence[Any] | None, classes: Sequence[Any]) -> None:
-    """Before the columns are taken in the classes' sorted order: no name may contradict it."""
-    column_of = {_plain(label): column for column, label in enumerate(classes)}
-    for column, name in enumerate(names or ()):
-        if column_of.get(_plain(name), column) != column:
-            raise ValueError(
-                f"Column {column} of {score_name} is named {name!r}, but that class does not sort "
-                "there, and the other names are not the classes'. Name every column after its "
-                "class, or list the columns' classes in labels=."
-            )
 
 
 def _spellings(
@@ -73,19 +84,35 @@ def _spellings(
     texts, wanted = [*map(_plain, names)], [*map(_plain, classes)]
     yield texts, wanted
     if len(classes) == len(names):
-        for start in _shared_lengths(texts):
-            for end in _shared_lengths([text[::-1] for text in texts]):
-                yield [_plain(text[start : len(text) - end]) for text in texts], wanted
+        for stems in _stems(texts):
+            yield stems, wanted
+        yield next(_stems(texts)), next(_stems(wanted))  # such as p_cat and y_cat
+
+
+def _stems(texts: list[str]) -> Iterator[list[str]]:
+    """The texts without the start and the end that they all share."""
+    for start in _shared_lengths(texts):
+        for end in _shared_lengths([text[::-1] for text in texts]):
+            yield [text[start : len(text) - end] for text in texts]
 
 
 def _shared_lengths(texts: list[str]) -> tuple[int, int]:
-    """Of the start that all share: to its last separator ("p_" of p_cat and p_cow), and whole."""
+    """Of the start that all share: up to its last space ("p " of p cat and p cow), and whole."""
     shared = commonprefix(texts)  # noqa: RUF071 - letter by letter is meant
-    return len(re.sub(r"[^\W_]+$", "", shared)), len(shared)
+    return shared.rfind(" ") + 1, len(shared)
+
+
+def _start_of_count(names: Sequence[Any]) -> int | None:
+    """The first name, if they are numbers that count up from it."""
+    if not (first := str(names[0])).isdecimal():
+        return None
+    counted = range(int(first), int(first) + len(names))
+    return int(first) if [*map(str, names)] == [*map(str, counted)] else None
 
 
 def _plain(name: Any) -> str:
-    """One spelling for 1, 1.0, "1" and True, and for "Cat" and b"cat"."""
+    """One spelling for 1, 1.0, "1" and True, and for "Big cat", "big_cat" and b"big-cat"."""
     text = name.decode(errors="replace") if isinstance(name, bytes) else str(name)
     text = re.sub(r"(?<=\d)\.0$", "", text.strip().casefold())
-    return _TRUTH.get(text, text)
+    text = re.sub(r"(?!-\d)[\W_]", " ", text)  # a minus sign stays
+    return _TRUTH.get(text, " ".join(text.split()))

@@ -14,7 +14,7 @@ from gpuauc._inputs.arrays import Argument, read_argument
 from gpuauc._inputs.batch import Batch
 from gpuauc._inputs.errors import is_whole, located, no_rows_error
 from gpuauc._inputs.numbering import Numbering, number_keys
-from gpuauc._inputs.shapes import per_row
+from gpuauc._inputs.shapes import per_label, per_row
 from gpuauc._inputs.strings import MISSING
 
 
@@ -33,7 +33,7 @@ def keys_of_rows(batch: Batch, groups: Any, name: str) -> tuple[Array, Array | N
     keys, names, is_key = read_keys(argument, backend)
     keys = per_row(batch, name, keys)
     if argument.visible is not None:
-        batch.hide(per_row(batch, name, backend.asarray(argument.visible)))
+        batch.hide(per_label(batch, name, backend.asarray(argument.visible)))
     if is_key is not None and not is_key.all():
         is_bad = batch.as_given(~per_row(batch, name, is_key) & batch.kept())
         if is_bad.any():

@@ -29,15 +29,18 @@ def negative_among(labels: Iterable[Any], pos_label: Any, task: Task, detail: st
             f"{detail}. Fix stray labels, or drop them with ignore_index= or mask=. For "
             "multi-class input, pass one score column per class."
         )
-    # A GPU reports only the labels that are not positive, so one beside 0 may be a stray.
-    stray = " If one is a stray, drop it with ignore_index= or mask=." * (
-        0 in others and len(others) > 1
-    )
+    stray = ""
+    if 0 in others and len(others) > 1:  # a GPU reports only the labels that are not positive
+        stray = " There may be only two labels in all; drop a stray with ignore_index= or mask=."
     if (pos_label is None or task == "multilabel") and others not in ([], [0], [-1]):
-        fix = "Name it with pos_label=, or use" if task == "binary" else "An indicator matrix has"
+        fix = "An indicator matrix has two labels, in {0, 1} or {-1, 1}."
+        if task == "binary":
+            fix = (
+                "Pass pos_label=, the class that high scores stand for. For scikit-learn's "
+                "decision_function or predict_proba(X)[:, 1], that is model.classes_[1]."
+            )
         raise ValueError(
-            f"y_true holds {listing(found)}, so the positive class is unclear. "
-            f"{fix} two labels in {{0, 1}} or {{-1, 1}}.{stray}"
+            f"y_true holds {listing(found)}, so the positive class is unclear. {fix}{stray}"
         )
     if len(others) > 1:
         raise ValueError(
@@ -59,9 +62,9 @@ def find_negatives(batch: Batch, earlier: Any = None, *, against_rest: bool = Fa
     try:
         return [negative_among([earlier, *found], pos_label, batch.task, detail)]
     except ValueError as error:
-        hint = " Or rank one class against the rest, with pos_label=." * (
-            against_rest and len(found) > 2
-        )
+        hint = ""
+        if against_rest and len(found) > 2:
+            hint = " Or rank one class against the rest, with pos_label=."
         # A fault such as swapped arguments would explain more.
         raise find_fault(batch, ValueError(f"{error}{hint}")) from None
 

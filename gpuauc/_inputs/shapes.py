@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from gpuauc._backends.keys import Array
 from gpuauc._inputs.batch import Batch, Shape, Task
-from gpuauc._inputs.frames import named_columns
+from gpuauc._inputs.frames import match_columns
+from gpuauc._inputs.one_hot import refuse_one_hot
 from gpuauc._inputs.options import LabelOptions
-from gpuauc._inputs.two_columns import refuse_one_hot, to_one_score
+from gpuauc._inputs.two_columns import to_one_score
 
 
 class Earlier(NamedTuple):
@@ -17,6 +18,7 @@ class Earlier(NamedTuple):
 
     negative: Any = None
     class_axis: int | None = None
+    columns: list[Any] | None = None  # the names of the first data frame's columns
 
 
 def align(
@@ -26,7 +28,7 @@ def align(
     *,
     pool: bool = True,
     per_class: bool = False,
-    longest_one_hot: float = math.inf,
+    check_one_hot: bool = True,
     earlier: Earlier | None = None,
 ) -> None:
     """Give the arrays the shapes that ``task`` calls for. By default, the shapes select it.
@@ -40,6 +42,8 @@ def align(
     else:
         _restore_row_axis(batch, task, n_columns)
         task, axis = _task_and_axis(batch, task, n_columns, pool, per_class, earlier)
+        if batch.labels.shape == batch.scores.shape:
+            _match_frames(batch, earlier.columns if earlier else None)
         _reshape(batch, task, axis)
     batch.task, batch.class_axis = task, axis
     check_options(batch.options, task, has_columns=axis is not None)
@@ -49,8 +53,8 @@ def align(
         _combine_masks(batch)
     if task == "binary" and axis is not None:
         to_one_score(batch, earlier.negative if earlier else None)
-    elif task == "binary" and len(batch.shape) > 1 and earlier is None:
-        refuse_one_hot(batch, longest_one_hot)
+    elif task == "binary" and check_one_hot and len(batch.shape) > 1:
+        refuse_one_hot(batch)
 
 
 def check_options(options: LabelOptions, task: Task, *, has_columns: bool) -> None:
@@ -61,7 +65,10 @@ def check_options(options: LabelOptions, task: Task, *, has_columns: bool) -> No
             "softmax out: logits rank as their sigmoids do."
         )
     if task != "binary" and options.positive != 1:
-        raise ValueError(f"pos_label is for binary input, but this is {task}. Leave it out.")
+        fix = "Leave it out."
+        if task == "multilabel":
+            fix = 'Pass y_true == pos_label as the labels, or pool all cells with average="micro".'
+        raise ValueError(f"pos_label is for binary input, but this is {task}. {fix}")
 
 
 def per_row(batch: Batch, name: str, array: Array) -> Array:
@@ -74,7 +81,8 @@ def per_row(batch: Batch, name: str, array: Array) -> Array:
         if not stretches and batch.task == "multilabel":
             raise ValueError(
                 f"{name} has shape {array.shape}, but y_true has {math.prod(shape)} rows. Pass "
-                f"one value for each, in shape {shape}. A mask may also have one for each cell."
+                f"one value for each, in shape {shape}. A mask may have one for each cell, and so "
+                'may weights if average="micro" pools them.'
             )
         if not stretches:
             hint = ""
@@ -102,7 +110,10 @@ def mismatch(name: str, shape: Shape, other: str, other_shape: Shape, hint: str 
 
 
 def _restore_row_axis(batch: Batch, task: Task | None, n_columns: int | None) -> None:
-    """``squeeze()`` leaves a batch of one row without its first axis."""
+    """Undo ``squeeze()``, which takes the first axis from a batch of one row.
+
+    For one label it takes the last axis instead.
+    """
     labels, scores = batch.labels, batch.scores
     if task == "multilabel" and labels.ndim <= 1 and scores.shape == labels.shape:
         shape = (-1, 1) if n_columns == 1 else (1, -1)
@@ -124,14 +135,23 @@ def _task_and_axis(
     labels, scores, name = batch.labels.shape, batch.scores.shape, batch.score_name
     is_per_cell = squeezed(labels) == squeezed(scores)
     if is_per_cell and task in (None, "binary"):
-        # Without an axis of length 1 for its one class, the shape could as well be multilabel.
+        axis, weights = batch.options.class_axis, batch.weights
+        # An axis of length 1 is for one class. Without one, the shape could as well be multilabel.
         is_surely_binary = labels != scores or len(labels) == 1 or 1 in labels[1:]
-        if task is None and not is_surely_binary:
-            if len(labels) == 2 or batch.options.class_axis is not None:
-                return "multilabel", _class_axis(batch, "multilabel", None, earlier)
-            fix = 'Pool all cells with average="micro", or name an axis of labels with class_axis=.'
-        else:
-            fix = "Pick one column, or pool all cells with gpuauc.evaluate()."
+        if task is None and axis is not None and labels == scores and len(labels) > 1:
+            is_surely_binary = scores[axis % len(scores)] == 1
+        # The micro average of labels is also the pool of binary cells, which takes more options.
+        needs_pool = batch.options.positive != 1 or (
+            weights is not None and weights.shape == labels
+        )
+        is_multilabel = (len(labels) == 2 or axis is not None) and not (pool and needs_pool)
+        if task is None and is_multilabel and not is_surely_binary:
+            return "multilabel", _class_axis(batch, "multilabel", None, earlier)
+        fix = (
+            'Name an axis of labels with class_axis=, or pool all cells with average="micro".'
+            if task is None
+            else "Pick one column, or pool all cells with gpuauc.evaluate()."
+        )
         if not (pool or is_surely_binary or len(squeezed(labels)) <= 1):
             raise ValueError(f"y_true and {name} have shape {labels}, not one row each. {fix}")
         return "binary", None
@@ -188,15 +208,30 @@ def _shape_hint(batch: Batch, task: Task) -> str:
         )
     if labels == scores and len(labels) > 1:
         return " Multi-class input has one class per row: for one-hot labels, pass their argmax."
+    if labels == scores:
+        return " Multi-class input has a score for each class. With one a row, it is binary."
     if batch.options.class_axis is not None:
         return f" With class_axis={batch.options.class_axis}, all the other axes must agree."
     return " Pass one score for each label, or one more axis with a score for each class."
 
 
+def _match_frames(batch: Batch, earlier: list[Any] | None) -> None:
+    """Give data frames of labels, scores and masks one order of columns: that of the first."""
+    if not (columns := earlier or batch.label_columns or batch.score_columns):
+        return
+    for field, name, names in (
+        ("labels", "y_true", batch.label_columns),
+        ("scores", batch.score_name, batch.score_columns),
+        ("mask", "mask", batch.mask_columns),
+    ):
+        if names and names != columns and len(names) == len(columns):
+            order = match_columns(name, names, columns)
+            setattr(batch, field, batch.in_order(getattr(batch, field), order))
+    batch.label_columns = columns
+
+
 def _reshape(batch: Batch, task: Task, axis: int | None) -> None:
     batch.shape = batch.labels.shape
-    if batch.label_columns and batch.labels.shape == batch.scores.shape:  # two data frames
-        batch.order_columns(named_columns(batch.score_columns, batch.label_columns))
     if axis is None:
         batch.labels, batch.scores = batch.labels.reshape(-1), batch.scores.reshape(-1)
         return
@@ -221,7 +256,7 @@ def _as_matrix(batch: Batch, cells: Array, axis: int) -> Array:
 
 def _combine_masks(batch: Batch) -> None:
     if batch.mask is not None:
-        batch.mask = mask = _per_label(batch, "mask", batch.mask)
+        batch.mask = mask = per_label(batch, "mask", batch.mask)
         if mask.dtype.kind == "b":
             batch.keep = mask.view("uint8")
         else:  # as a role: 0 drops a row, 1 keeps it, and anything else is suspect
@@ -229,11 +264,11 @@ def _combine_masks(batch: Batch) -> None:
     for name, visible in batch.visible:
         if name == batch.score_name and batch.class_axis is not None and batch.task != "multilabel":
             visible = visible.reshape(batch.cell_shape).all(axis=batch.class_axis)
-        batch.hide(_per_label(batch, name, visible))
+        batch.hide(per_label(batch, name, visible))
 
 
-def _per_label(batch: Batch, name: str, array: Array) -> Array:
-    """A multilabel mask has a value for each cell, or for each row."""
+def per_label(batch: Batch, name: str, array: Array) -> Array:
+    """`per_row` for a mask, which beside multilabel input may have a value for each cell."""
     if batch.task != "multilabel":
         return per_row(batch, name, array)
     if array.shape == batch.cell_shape and batch.class_axis is not None:

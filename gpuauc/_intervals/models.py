@@ -54,12 +54,16 @@ def estimate_models(
     average, first = averaging.average, batches[0]
     check_choice("average", average, ("auto", "macro", "weighted", "micro", "samples"))
     question = Question(plan.metric, "macro" if average == "auto" else average, *averaging[1:])
+    if any(batch.scores.size > batch.labels.size for batch in batches):
+        for batch in batches:  # ``softmax`` is then meant for the models that have two logits
+            if batch.scores.size == batch.labels.size:
+                batch.options = batch.options._replace(softmax=None)
     is_pooled = average == "auto" and first.labels.size == first.scores.size
     align(
         first,
         "binary" if is_pooled else None,
         pool=average in ("auto", "micro"),
-        per_class=average != "auto",
+        per_class=average not in ("auto", "micro"),
     )
     question.check(first.task)
     n_columns = None if first.task == "binary" else first.scores.shape[1]

@@ -68,4 +68,4 @@ def average_precision_score(
     question = Question(AVERAGE_PRECISION, average, undefined)
     options = read_label_options(pos_label, ignore_index, softmax, class_axis, labels)
     batch = read_batch(y_true, y_score, options, sample_weight, mask, device)
-    return score(question, batch, per_class=average != "macro")
+    return score(question, batch, per_class=average is None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,8 +25,7 @@ _FEW_CLASSES = 24  # with no more, looking up the positives costs more than it s
 def score(question: Question, batch: Batch, *, per_class: bool = False) -> Any:
     """``per_class`` makes two score columns two classes to average over, and not binary input."""
     with batch.backend:
-        pool = question.average == "micro"
-        align(batch, pool=pool, per_class=per_class, longest_one_hot=0 if pool else math.inf)
+        align(batch, pool=question.average == "micro", per_class=per_class)
         question.check(batch.task)
         answer = functools.partial(_answer, question, batch)
         return compute_checked(batch, answer, probabilities=question.metric.wants_probabilities)

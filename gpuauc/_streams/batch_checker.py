@@ -87,6 +87,11 @@ class BatchChecker:
         """The one label, of these and of earlier batches, that is not positive."""
         return negative_among([self.negative, *labels], self.options.pos_label, self.options.task)
 
+    def expect(self, negative: Any) -> None:
+        """Hold later batches to the negative label by which two score columns were told apart."""
+        if negative is not None:
+            self.negative = self.negative_beside(negative)
+
     def learn(self, negative: Any, fault: str | None, n_not_summing: int) -> None:
         """Add what another accumulator's batches have shown."""
         n_not_summing += self.n_not_summing

@@ -6,7 +6,6 @@ one step, of the store or of `_commit`, so Ctrl-C leaves them wholly in or wholl
 
 from __future__ import annotations
 
-import math
 import threading
 from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeAlias
@@ -16,10 +15,9 @@ from gpuauc._backends.protocol import Backend
 from gpuauc._backends.row_store import LabelCodes, RowStore, Shortcut
 from gpuauc._backends.select import HOST, Origin, select_backend
 from gpuauc._backends.types import Rows
-from gpuauc._grouped import LONGEST_ONE_HOT
 from gpuauc._inputs.batch import Batch, origin_of_rows, read_batch
-from gpuauc._inputs.frames import named_columns
 from gpuauc._inputs.groups import keys_of_rows
+from gpuauc._inputs.one_hot import refuse_one_hot
 from gpuauc._inputs.shapes import Earlier, align
 from gpuauc._streams.batch_checker import BatchChecker
 from gpuauc._streams.binary_store import HistogramStore, ScoreStore, binary_store
@@ -50,7 +48,7 @@ class Stream:
         self.store: Store | None = None
         self.shortcut: Shortcut = no_shortcut  # for a batch like the last one
         self.lock = threading.RLock()
-        self._class_axis: int | None = None
+        self._earlier = Earlier()
         self._pending: PendingBatches | None = None
         self._checker = BatchChecker(options)
         self._orders: dict[Backend, AbstractContextManager[None]] = {}
@@ -126,15 +124,17 @@ class Stream:
         return state
 
     def _align(self, batch: Batch) -> None:
-        options = self.options
-        earlier = Earlier(self._checker.negative, self._class_axis) if self.store else None
-        longest = LONGEST_ONE_HOT if options.grouped else math.inf
-        align(batch, options.task, options.n_columns, longest_one_hot=longest, earlier=earlier)
-        if len(batch.cell_shape) > 2:  # a later batch may have as many tokens as classes
-            self._class_axis = batch.class_axis
+        options, earlier = self.options, self._earlier._replace(negative=self._checker.negative)
+        # Looking for one-hot labels means a wait for a GPU, so only the first batch is searched.
+        check_one_hot = self.store is None and not options.grouped
+        align(batch, options.task, options.n_columns, check_one_hot=check_one_hot, earlier=earlier)
         if options.num_classes and batch.score_columns:
             classes = options.labels or range(options.num_classes)
-            batch.order_columns(named_columns(batch.score_columns, classes))
+            batch.order_columns(classes, is_declared=bool(options.labels))
+        if len(batch.cell_shape) > 2:  # for a later batch that has as many tokens as classes
+            self._earlier = self._earlier._replace(class_axis=batch.class_axis)
+        if options.num_labels and batch.label_columns:
+            self._earlier = self._earlier._replace(columns=batch.label_columns)
 
     def _backend_for(self, origin: Origin) -> Backend:
         """Under "auto" the rows follow the first batch that is on a GPU, and then stay there."""
@@ -172,6 +172,7 @@ class Stream:
         rows, codes = self._row_store(store, batch)
         self._pending = None
         with _Attempt(self, self._checker):
+            self._checker.expect(batch.negative)
             if not (rows and codes and rows.take(batch.labels, batch.scores, codes, batch.keep)):
                 store.add(self._checker.checked(batch))  # type: ignore[arg-type, union-attr]
             self._commit(store, batch.origin)
@@ -183,6 +184,8 @@ class Stream:
 
     def _store_grouped_batch(self, batch: Batch, groups: Any) -> None:
         keys, names = keys_of_rows(batch, groups, "groups")
+        if self.store is None:
+            refuse_one_hot(batch, keys)
         store = self._store_for(batch.backend, batch.format)
         assert isinstance(store, GroupedStore)
         batch.scores = widened(batch.backend, batch.scores, batch.format, store.format)
@@ -190,6 +193,7 @@ class Stream:
         # Only such a batch may be left to a GPU, whose notes on a refused one could not be undone.
         later = batch.backend.is_asynchronous and store.is_sure_to_take(keys, names)
         with _Attempt(self, self._checker):
+            self._checker.expect(batch.negative)
             roles = self._checker.roles(batch, at_once=not later)
             rows = Rows(batch.backend, batch.format, batch.scores, roles, batch.weights)
             store.absorb(GroupedState.of_rows(rows, keys, names, drop_later=later))

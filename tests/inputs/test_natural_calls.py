@@ -44,11 +44,17 @@ def test_a_named_column_whose_class_is_absent(device):
     assert_close(values, [1, np.nan, 1])
 
 
-def test_names_that_half_match(device):
-    scores = pd.DataFrame(np.eye(3), columns=["low", "medium", "high"])
-    with refuses("'low'", "labels="):
+@pytest.mark.parametrize("names", [["low", "medium", "high"], ["p_low", "p_mid", "p_hi"]])
+def test_names_that_half_match(names, device):
+    scores = pd.DataFrame(np.eye(3), columns=names)
+    with refuses("['high', 'low', 'mid']", "Rename"):
         roc_auc_score(LEVELS, scores, multi_class="ovr", device=device)
     assert roc_auc_score(LEVELS, scores, multi_class="ovr", labels=LEVELS, device=device) == 1
+
+
+def test_names_with_other_separators():
+    scores = pd.DataFrame(np.eye(3), columns=["p_very_low", "p_mid", "p_high"])
+    assert roc_auc_score(["Very low", "mid", "high"], scores, multi_class="ovr") == 1
 
 
 def test_unnamed_columns_go_by_order():
@@ -62,6 +68,19 @@ def test_two_multilabel_frames_go_by_their_names(device):
     scores = 2 * labels[LEVELS[::-1]]
     assert roc_auc_score(labels, scores, device=device) == 1
     assert evaluate(labels, scores, device=device).roc_auc() == 1
+
+
+def test_multilabel_names_across_masks_and_batches(device):
+    labels = pd.DataFrame({"y_a": [0, 1, 0], "y_b": [1, 0, 1]})
+    scores = pd.DataFrame({"p_b": [1, 2, 9], "p_a": [1, 2, 1]})
+    mask = pd.DataFrame({"b": [1, 1, 0], "a": [1, 1, 1]})
+    assert_close(roc_auc_score(labels, scores, mask=mask, average=None, device=device), [1, 0])
+    accumulator = Accumulator(num_labels=2, device=device)
+    accumulator.update(labels[:1], scores[:1])
+    accumulator.update(labels[1:2].iloc[:, ::-1], scores[1:2])
+    assert_close(accumulator.roc_auc(average=None), [1, 0])
+    with refuses("Rename"):
+        roc_auc_score(labels, scores.set_axis(["y_b", "other"], axis=1))
 
 
 def test_the_advice_on_shuffled_indexes():
@@ -81,6 +100,7 @@ def test_the_advice_on_shuffled_indexes():
 def test_two_columns_as_two_classes(device):
     rows, options = ([0, 0, 0, 1], [[0, 0], [0, 1], [0, 3], [0, 2]]), {"softmax": True}
     assert average_precision_score(*rows, **options, device=device) == 0.5
+    assert average_precision_score(*rows, average="micro", **options) == 0.5
     assert_close(average_precision_score(*rows, average=None, **options), [11 / 12, 0.5])
     assert_close(roc_auc_score(*rows, multi_class="ovr", average=None, **options), [2 / 3] * 2)
     assert filled(*rows, num_classes=2, pos_label=1, **options).average_precision() == 0.5
@@ -93,6 +113,24 @@ def test_a_stream_of_two_columns_that_starts_with_its_positive_class(device, tmp
     accumulator = Accumulator.load(tmp_path / "rows", device=device)
     accumulator.update(["ok"], [[0.9, 0.1]])
     assert accumulator.evaluate().best_threshold()[:3] == (0.8, 1, 0)
+
+
+def test_batches_of_two_columns_with_only_a_pos_label_of_one(device):
+    accumulator = Accumulator(pos_label=1, device=device)
+    for label, chance in (1, 0.9), (0, 0.2), (1, 0.7):
+        accumulator.update([label], [[1 - chance, chance]])
+    assert accumulator.evaluate().at_threshold(0.5)[1:3] == (2, 0)
+    accumulator.reset()
+    accumulator.update([1], [[0.1, 0.9]])
+    with refuses("y_true", 2):  # beside 2, the column of 1 would have been the first
+        accumulator.update([2], [[0.1, 0.9]])
+        accumulator.roc_auc()
+
+
+def test_two_logits_against_one_score(device):
+    labels, logits = multiclass(100, 2)
+    margin = np.float64(logits[:, 1]) - logits[:, 0]
+    assert gpuauc.compare(labels, logits, margin, softmax=True, device=device).difference == 0
 
 
 def test_log_odds_are_not_merged_with_probabilities():
@@ -121,6 +159,21 @@ def test_multilabel_maps(device):
     assert_close(roc_auc_score(labels, scores, mask=mask, class_axis=1, device=device), expected)
     assert_close(filled(labels, scores, mask=mask, num_labels=3, device=device).roc_auc(), expected)
     assert roc_auc_score(labels, scores, average="micro") == evaluate(labels, scores).roc_auc()
+
+
+def test_a_class_axis_beside_an_axis_of_length_one():
+    labels, scores = (array.reshape(-1, 3) for array in binary(300))
+    values = roc_auc_score(labels[:, None], scores[:, None], class_axis=-1, average=None)
+    assert_close(values, roc_auc_score(labels, scores, average=None))
+
+
+def test_pooled_tokens_take_the_options_of_binary_rows(device):
+    labels, scores = (array.reshape(-1, 3) for array in binary(300))
+    for options in {"pos_label": 0}, {"sample_weight": abs(scores)}:
+        expected = evaluate(labels, scores, **options).roc_auc()
+        assert_close(
+            roc_auc_score(labels, scores, average="micro", **options, device=device), expected
+        )
 
 
 def test_the_advice_on_padded_tokens(device):
@@ -207,6 +260,22 @@ def test_one_hot_labels_are_not_pooled_with_probabilities(pool, device):
     with refuses("one-hot", "y_true.argmax(1)"):
         pool(one_hot, probabilities, device=device)
     assert pool(one_hot.argmax(1), probabilities) == pool(labels, chance)
+
+
+def test_one_hot_labels_are_not_pooled_with_other_forms_of_class_scores(device):
+    labels, logits = multiclass(600, 3)
+    one_hot, probabilities = np.eye(3)[labels], softmax(logits)
+    for call in (
+        lambda: evaluate(one_hot, probabilities.round(2), device=device),
+        lambda: evaluate(one_hot, np.log(probabilities), device=device),
+        lambda: evaluate(np.eye(2)[labels % 2], logits[:, :2], device=device),
+        lambda: gpuauc.grouped_roc_auc(one_hot, probabilities, np.c_[0:600] % 4, device=device),
+        lambda: roc_auc_score([one_hot], [probabilities], average="micro", device=device),
+    ):
+        with refuses("one-hot"):
+            call()
+    chosen_and_rejected = np.tile([1, 0], (600, 1))
+    assert evaluate(chosen_and_rejected, logits[:, :2], device=device).n_pos == 600
 
 
 def test_the_advice_on_one_hot_labels_beside_logits():
