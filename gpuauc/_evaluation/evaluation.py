@@ -114,10 +114,12 @@ def _evaluation_of(batch: Batch, rows: Rows) -> Evaluation:
     tally = entries.tally
     sizes = class_sizes(rows, tally)
     n_ignored = len(rows.roles) - sizes.n_pos - sizes.n_neg
-    # The two columns of binary input rank in opposite orders.
-    other = math.nan if batch.class_axis is None else 1 - ROC_AUC.of_tally(tally).value
     return Evaluation(
-        entries, **sizes._asdict(), n_ignored=n_ignored, other_column_auc=other, origin=batch.origin
+        entries,
+        **sizes._asdict(),
+        n_ignored=n_ignored,
+        has_two_columns=batch.class_axis is not None,
+        origin=batch.origin,
     )
 
 
@@ -145,6 +147,7 @@ class Evaluation:
         n_ignored: int = 0,
         effective: tuple[int, int] | None = None,
         other_column_auc: float = math.nan,
+        has_two_columns: bool = False,
         is_distance: bool = False,
         origin: Origin = HOST,
     ) -> None:
@@ -152,7 +155,8 @@ class Evaluation:
         self._effective = effective or (n_pos, n_neg)  # the equal rows that each class is worth
         self._entries, self._tally = entries, entries.tally
         self._is_distance = is_distance  # if so, the ranked scores are the negated distances
-        self._other_column_auc = other_column_auc  # for ``diagnose``
+        # For ``diagnose``: how another score column would do. Of two, it ranks in reverse.
+        self._other_column_auc, self._has_two_columns = other_column_auc, has_two_columns
         self._origin = origin
         self._areas: dict[Metric, Area] = {}
 
@@ -350,6 +354,7 @@ class Evaluation:
         entries.require_scores("diagnose")
         with tally.backend:
             lowest, highest = self._score_range()
+            auc = self._area(ROC_AUC).value
             symptoms = diagnosis.Symptoms(
                 self.n_pos,
                 self.n_neg,
@@ -357,12 +362,12 @@ class Evaluation:
                 n_distinct=entries.count(),
                 dtype=tally.format.name,
                 prevalence=self._prevalence(),
-                auc=self._area(ROC_AUC).value,
+                auc=auc,
                 average_precision=self._area(AVERAGE_PRECISION).value,
                 tied_pairs=self._area(TIED_PAIR_FRACTION).value,
                 tied_by_merging=None if self.is_exact else entries.tied_by_merging(),
                 score_range=(lowest, highest),
-                other_column_auc=self._other_column_auc,
+                other_column_auc=1 - auc if self._has_two_columns else self._other_column_auc,
                 bins=calibration.bins(entries, 10) if 0 <= lowest <= highest <= 1 else None,
             )
         return diagnosis.findings(symptoms)
@@ -403,6 +408,7 @@ class Evaluation:
             "n_ignored": self.n_ignored,
             "effective": self._effective,
             "other_column_auc": self._other_column_auc,
+            "has_two_columns": self._has_two_columns,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:

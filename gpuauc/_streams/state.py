@@ -129,6 +129,7 @@ class State:
             n_neg=n_neg,
             n_ignored=n_ignored,
             other_column_auc=other_auc,
+            has_two_columns=column is None and bool(self.options.softmax or self.options.labels),
             origin=origin,
         )
 
