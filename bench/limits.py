@@ -14,7 +14,7 @@ from bench import questions as ask
 from bench import reference
 from bench.problems import binary, multiclass
 from bench.runner import check, sample
-from bench.workloads import BFLOAT16, LOGITS, WEIGHTED, K, M
+from bench.workloads import BFLOAT16, LOGITS, WEIGHTED, K, M, users_in_batches
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,14 @@ def _state_a_row(machine):
     return max(size, accumulator.nbytes) / len(problem.labels)
 
 
+def _grouped_state_a_row(machine):
+    problem = users_in_batches(machine, machine.scaled(10 * M))
+    accumulator = ask.grouped_updates(problem)()
+    size = accumulator.nbytes
+    check(accumulator.grouped_roc_auc().values, reference.grouped(problem))
+    return max(size, accumulator.nbytes) / len(problem.labels)
+
+
 def _long_stream(machine, passes):
     """Peak and state bytes. Repeating every row equally leaves the AUC as it was."""
     problem = BFLOAT16(machine, machine.scaled(10 * M), batch_size=machine.scaled(M))
@@ -192,6 +200,7 @@ CPU = [
     Limit("memory: one-vs-rest, 50k x 1k", _share_of_matrix, 0.25, "of the matrix"),
     Limit("memory: bootstrap, 4k over 1k resamples", _bootstrap_growth, 1.1, "times"),
     Limit("memory: Accumulator float32 state, 10M", _state_a_row, 5, "bytes a row"),
+    Limit("memory: Accumulator 100k groups state, 10M", _grouped_state_a_row, 14, "bytes a row"),
     Limit("memory: Accumulator bfloat16 state, 1000M", lambda m: _long_stream(m, 100)[1], 2e6, "B"),
     Limit(
         "memory: Accumulator bfloat16, 1000M over 100M",

@@ -60,6 +60,24 @@ def _stream(problem):
     return lambda: fill().roc_auc()
 
 
+def grouped_updates(problem):
+    columns = problem.labels, problem.scores, problem.groups
+    batches = problem.batches(*map(problem.native, columns))
+
+    def fill():
+        accumulator = gpuauc.Accumulator(grouped=True, device=problem.machine.device)
+        for labels, scores, groups in batches:
+            accumulator.update(labels, scores, groups=groups)
+        return accumulator
+
+    return fill
+
+
+def _grouped_stream(problem):
+    fill = grouped_updates(problem)
+    return lambda: fill().grouped_roc_auc()
+
+
 def _torchmetrics(problem):
     from gpuauc.torchmetrics import AUROC
 
@@ -147,6 +165,7 @@ INTERVAL = Question(
 COMPARE = Question("delong", _compare, lambda comparison: comparison.statistic)
 BOOTSTRAP = Question("bootstrap", _bootstrap, lambda interval: [interval.low, interval.high])
 STREAM = Question("stream", _stream)
+GROUPED_STREAM = Question("grouped_stream", _grouped_stream, lambda result: result.values)
 UPDATES = Question("updates", _updates, lambda accumulator: accumulator.roc_auc())
 TORCHMETRICS = Question("stream", _torchmetrics)
 COMMAND = Question(

@@ -196,6 +196,7 @@ ANSWERS = {
     "trapezoid": roc_auc,
     "one_vs_one": one_vs_one,
     "grouped": grouped,
+    "grouped_stream": grouped,
     "grouped_ap": lambda problem: grouped(problem, "average_precision"),
     "delong": paired_statistic,
     "bootstrap": bootstrap_interval,

@@ -74,6 +74,11 @@ def _batches(count):
     return lambda machine, rows: binary(machine, rows, batch_size=rows // machine.scaled(count, 10))
 
 
+def users_in_batches(machine, rows):
+    """100,000 groups in 1,000 batches, at full scale."""
+    return binary(machine, rows, group_size=100, batch_size=rows // machine.scaled(K, 10))
+
+
 def cpu_targets():
     n, imagenet = (10 * M,), (50 * K, K)
     rare, even = partial(binary, positive=0.01), partial(INT64_LABELS, positive=0.5, link=_logits)
@@ -121,6 +126,7 @@ def cpu_targets():
         Workload("paired DeLong", (M,), ask.COMPARE, PAIRED, 15),
         Workload("bootstrap 1k resamples", (100 * K,), ask.BOOTSTRAP, binary, 15),
         Workload("Accumulator 1k batches", n, ask.STREAM, _batches(K), 8),
+        Workload("Accumulator 1k batches 100k groups", n, ask.GROUPED_STREAM, users_in_batches, 3),
         Workload("Accumulator 1k updates alone", (256 * K,), ask.UPDATES, _batches(K), 1),
         Workload("command Parquet", n, ask.COMMAND, binary, 3),
         Workload("command CSV", n, ask.COMMAND, CSV, 3),

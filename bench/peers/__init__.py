@@ -31,7 +31,7 @@ GPU, BOTH = ("cuda",), ("cpu", "cuda")
 
 # The likely winners come first, so that slower ones need not be repeated.
 PEERS = [
-    Peer("polars rank", "polars", host.with_polars_rank, ("grouped",)),
+    Peer("polars rank", "polars", host.with_polars_rank, ("grouped", "grouped_stream")),
     Peer("scors", "scors", host.with_scors, (*AREAS, *GROUPS, "partial", "one_vs_one")),
     Peer("polars-ds", "polars_ds", host.with_polars_ds, (*AREAS, "roc_curve", "grouped")),
     Peer("rapidstats", "rapidstats", host.with_rapidstats, (*AREAS, "bootstrap")),

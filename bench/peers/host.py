@@ -83,7 +83,14 @@ def with_polars_rank(task, problem):
     pos, neg = label.sum().cast(pl.Float64), (~label).sum().cast(pl.Float64)
     rank_sum = (pl.col("score").rank() * label).sum()
     value = (rank_sum - pos * (pos + 1) / 2) / (pos * neg)
-    return _frame(problem).lazy().group_by("group").agg(value=value).collect, _read_groups
+    if task == "grouped":
+        return _frame(problem).lazy().group_by("group").agg(value=value).collect, _read_groups
+    frames = [frame for (frame,) in problem.batches(_frame(problem))]
+
+    def concatenate_and_rank():
+        return pl.concat(frames, rechunk=True).lazy().group_by("group").agg(value=value).collect()
+
+    return concatenate_and_rank, _read_groups
 
 
 def with_polars_ds(task, problem):

@@ -37,14 +37,14 @@ class GroupedState:
         cls, rows: Rows, keys: Array, names: Array | None, *, drop_later: bool
     ) -> GroupedState:
         """A copy of a checked batch. Finding its dropped rows would make a GPU wait."""
-        backend, empty = rows.backend, cls(rows.backend, rows.format, len(rows.scores))
+        backend, n_given = rows.backend, len(rows.scores)
         if drop_later or rows.roles.max() <= POSITIVE:
             rows = _mapped(rows, lambda array: array.copy())
         elif len(kept := backend.xp.flatnonzero(rows.roles <= POSITIVE)):
             rows, keys = _taken(rows, kept), keys[kept]
         else:
-            return empty
-        return replace(empty, rows=rows, keys=GroupKeys.of(backend, keys, names))
+            return cls(backend, rows.format, n_given)
+        return cls(backend, rows.format, n_given, rows, GroupKeys.of(backend, keys, names))
 
     @property
     def nbytes(self) -> int:

@@ -10,7 +10,8 @@ from gpuauc._backends.protocol import Backend
 from gpuauc._streams.group_keys import KeyDtype, common_key_dtype
 from gpuauc._streams.grouped_state import GroupedState, joined_groups
 
-_LOOSE_PIECES = 256  # then they are joined, because each carries a kilobyte of its own
+_LOOSE_PIECES = 256  # then small ones are joined, because each carries 600 bytes of its own
+_SMALL_PIECE_ROWS = 2000
 _LOOSE_NAME_BYTES = 1 << 16
 
 
@@ -41,14 +42,13 @@ class GroupedStore:
 
     def absorb(self, state: GroupedState) -> None:
         if len(self._states.items) - self._n_joined >= _LOOSE_PIECES:
-            states, cut = self._states.items, self._n_joined
-            self._hold([*states[:cut], joined_groups(states[cut:])])
+            self._join_small_pieces()
         if keys := state.keys:
             known = self._key_dtype()
             common = keys.dtype if known is None else common_key_dtype(known, keys.dtype)
             # Each batch brings its own names, most of which earlier ones have brought too.
             self._name_bytes += keys.name_bytes
-            repeats = self._name_bytes > max(_LOOSE_NAME_BYTES, self._states.items[0].nbytes // 2)
+            repeats = self._name_bytes > max(_LOOSE_NAME_BYTES, self._states.items[0].nbytes // 3)
             if repeats or (known is not None and common != known):
                 self._hold_as_one([*self._states.items, state])
                 return
@@ -63,6 +63,13 @@ class GroupedStore:
     def _key_dtype(self) -> KeyDtype | None:
         """All pieces have the same."""
         return next((s.keys.dtype for s in reversed(self._states.items) if s.keys), None)
+
+    def _join_small_pieces(self) -> None:
+        states, cut = self._states.items, self._n_joined
+        if sum(state.n_given for state in states[cut:]) > _LOOSE_PIECES * _SMALL_PIECE_ROWS:
+            self._n_joined = len(states)
+        else:
+            self._hold([*states[:cut], joined_groups(states[cut:])])
 
     def _hold_as_one(self, states: Sequence[GroupedState]) -> None:
         self._hold([joined_groups(states)])
