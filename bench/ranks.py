@@ -37,6 +37,7 @@ CASES = [
     Case("10 classes", 1_000_000, classes(10), {}),
     Case("3 classes", 1_000_000, classes(3), {}),
     Case("3 classes, few rows", 1000, classes(3), {}),
+    Case("3 classes, few rows, micro", 1000, classes(3), {"average": "micro"}),
     Case("binary", 10_000_000, {}, {}),
     Case("binary, few rows", 1000, {}, {}),
 ]

@@ -17,6 +17,7 @@ import torch
 import torch.distributed as dist
 from torch.utils.dlpack import from_dlpack
 
+from gpuauc._backends.cpu import CPU
 from gpuauc._backends.keys import Array
 from gpuauc._backends.protocol import Backend
 from gpuauc._ranks import parcels
@@ -73,7 +74,7 @@ class Ranks:
         if self._is_in_step:
             self.check_in(error=error)
 
-    # Small values
+    # Values on the host
 
     def gather_objects(self, value: Any) -> list[Any]:
         """Every rank's small value."""
@@ -87,6 +88,10 @@ class Ranks:
         with self._checked_in():
             dist.all_gather(list(everyones), ours, self._group)
         return everyones.cpu().numpy().view(array.dtype).reshape(self.size, *array.shape)
+
+    def gather_results(self, value: Any) -> list[Any]:
+        """Every rank's value, which may hold large NumPy arrays."""
+        return self.exchange_objects(CPU, [value] * self.size)
 
     # Rows. Call these inside ``with backend:``.
 

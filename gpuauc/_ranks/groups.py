@@ -7,7 +7,6 @@ import zlib
 
 import numpy as np
 
-from gpuauc._backends.cpu import CPU
 from gpuauc._backends.keys import Array
 from gpuauc._backends.protocol import Backend
 from gpuauc._backends.select import HOST, Origin
@@ -27,7 +26,7 @@ def scores_over_ranks(
     """For states of one format and key dtype, of which at least one has rows."""
     share = joined_groups(ranks.exchange_objects(ours.backend, _shares(ours, ranks.size)))
     scores = share.scores(metric, HOST) if share.rows else None
-    parts = [part for part in ranks.broadcast_objects(CPU, scores) if part]
+    parts = [part for part in ranks.gather_results(scores) if part]
     places, groups = merged_names([part.groups for part in parts])
     order = places.argsort()
     values, n_pos, n_neg, weights = (

@@ -67,7 +67,7 @@ class AllRanks(NamedTuple):
         n_classes = self.n_columns
         if self._shares_out_columns or n_classes**2 > MAX_PAIR_EXCHANGES:
             strip = self._own_strip()
-            everyones = self.ranks.gather_objects(strip and one_way_aucs(strip, n_classes))
+            everyones = self.ranks.gather_results(strip and one_way_aucs(strip, n_classes))
             if not (parts := [part for part in everyones if part]):
                 raise NoRowsError
             return both_ways(np.concatenate([aucs for aucs, _ in parts])), parts[0][1]
