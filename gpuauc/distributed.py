@@ -19,7 +19,7 @@ from gpuauc._metrics.averaging import Average, Question, Undefined
 from gpuauc._metrics.roc_auc import roc_auc_up_to
 from gpuauc._pairs.counting import Team
 from gpuauc._pairs.evaluation import Similarity, read_job
-from gpuauc._ranks import agreement
+from gpuauc._ranks import answers
 from gpuauc._ranks.collectives import Ranks, is_distributed
 from gpuauc._ranks.pairs import evaluation_over_ranks
 from gpuauc._ranks.sampler import EvalSampler
@@ -47,7 +47,7 @@ def roc_auc(
     multi_class: Literal["ovr", "ovo"] = "ovr",
     undefined: Undefined = "keep",
 ) -> Any:
-    """ROC AUC of all ranks' rows, the same on every rank. No rank ever holds all the rows.
+    """ROC AUC of all ranks' rows, the same on every rank. No rank has to hold all the rows.
 
     Parameters
     ----------
@@ -120,7 +120,7 @@ def grouped_average_precision(
 @untraced
 def gather(acc: Accumulator, group: dist.ProcessGroup | None = None) -> Accumulator:
     """A new accumulator with all ranks' rows, on every rank: for curves and intervals."""
-    return agreement.gather(Ranks(group), acc) if is_distributed() else acc.__copy__()
+    return answers.gather(Ranks(group), acc) if is_distributed() else acc.__copy__()
 
 
 @untraced
@@ -149,12 +149,12 @@ def evaluate_pairs(
 
 def _answer(acc: Accumulator, group: dist.ProcessGroup | None, ask: Callable[[], Question]) -> Any:
     """The question is made late, so that one rank's bad keyword raises on all of them."""
-    return agreement.answer(Ranks(group), acc, ask) if is_distributed() else acc._answer(ask())
+    return answers.answer(Ranks(group), acc, ask) if is_distributed() else acc._answer(ask())
 
 
 def _scores_by_group(
     acc: Accumulator, group: dist.ProcessGroup | None, ask: Callable[[], Question]
 ) -> GroupedScores:
     if is_distributed():
-        return agreement.scores_by_group(Ranks(group), acc, ask)
+        return answers.scores_by_group(Ranks(group), acc, ask)
     return acc._scores_by_group(ask().metric)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -103,15 +102,14 @@ class Ranks:
             dist.all_reduce(tensor, group=self._group)
         return _array(backend, tensor, array.dtype)
 
-    def exchange(self, backend: Backend, arrays: list[Array], cuts: list[int]) -> list[Array]:
-        """Send ``array[cuts[r]:cuts[r + 1]]`` to rank r; join what comes, in the ranks' order."""
-        sizes = [stop - start for start, stop in itertools.pairwise(cuts)]
-        return self._all_to_all(backend, arrays, sizes)[0]
+    def exchange(self, backend: Backend, arrays: list[Array], cuts: list[list[int]]) -> list[Array]:
+        """Send each array's part from its r-th cut to rank r. Join what comes, in rank order."""
+        return self._all_to_all(backend, arrays, np.diff(cuts))[0]
 
     def exchange_objects(self, backend: Backend, values: Sequence[Any]) -> list[Any]:
         """Send ``values[r]`` to rank r, and return what each rank sent here. See `parcels`."""
         buffer, sizes = parcels.pack(backend, values)
-        (buffer,), sizes = self._all_to_all(backend, [buffer], sizes)
+        (buffer,), (sizes,) = self._all_to_all(backend, [buffer], np.array([sizes]))
         return parcels.unpack(backend, buffer, sizes)
 
     def broadcast_objects(self, backend: Backend, value: Any) -> Iterator[Any]:
@@ -128,22 +126,23 @@ class Ranks:
 
     @_outside_inference_mode
     def _all_to_all(
-        self, backend: Backend, arrays: list[Array], sent: list[int]
-    ) -> tuple[list[Array], list[int]]:
+        self, backend: Backend, arrays: list[Array], counts: Array
+    ) -> tuple[list[Array], list[list[int]]]:
+        """``counts`` has each array's items for each rank. Also returns the bytes from each."""
         device = self._device_for(backend)
-        outward = torch.tensor(sent, dtype=torch.int64, device=self._device)
+        sent = (counts * [[array.itemsize] for array in arrays]).tolist()
+        outward = torch.tensor(sent, dtype=torch.int64, device=self._device).T.contiguous()
         inward = torch.empty_like(outward)
         with self._checked_in():
             dist.all_to_all_single(inward, outward, group=self._group)
-        received, results = inward.tolist(), []
-        for array in arrays:
-            ours = _tensor(backend, array, np.uint8, device)
-            theirs = _empty(sum(received) * array.itemsize, device)
-            bytes_in, bytes_out = ([n * array.itemsize for n in side] for side in (received, sent))
-            with self._checked_in():
-                dist.all_to_all_single(theirs, ours, bytes_in, bytes_out, self._group)
-            results.append(_array(backend, theirs, array.dtype))
-        return results, received
+        received = inward.T.tolist()
+        ours = [_tensor(backend, array, np.uint8, device) for array in arrays]
+        theirs = [_empty(sum(sizes), device) for sizes in received]
+        with self._checked_in():
+            for into, out_of, sizes_in, sizes_out in zip(theirs, ours, received, sent, strict=True):
+                dist.all_to_all_single(into, out_of, sizes_in, sizes_out, self._group)
+        pairs = zip(theirs, arrays, strict=True)
+        return [_array(backend, tensor, array.dtype) for tensor, array in pairs], received
 
     @_outside_inference_mode
     def _broadcast(

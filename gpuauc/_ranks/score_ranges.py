@@ -77,7 +77,7 @@ def _rows_of_own_range(ranks: Ranks, state: BinaryState) -> Rows | None:
     keys = xp.empty(0, format.key_dtype)
     if is_plain and state.plain is not None:
         keys = backend.keys(state.plain, format)
-    sides = keys[: state.n_plain_neg], keys[state.n_plain_neg :]
+    sides = [keys[: state.n_plain_neg], keys[state.n_plain_neg :]]
     for side in sides:
         side.sort()
     probes = [_Probes.of(ranks, backend, side) for side in sides]
@@ -85,9 +85,8 @@ def _rows_of_own_range(ranks: Ranks, state: BinaryState) -> Rows | None:
     borders, are_plain = _borders(ranks, probes, is_plain)
     if not are_plain.all():
         return None
-    negatives, positives = (
-        ranks.exchange(backend, [side], _cuts(backend, side, borders))[0] for side in sides
-    )
+    cuts = [_cuts(backend, side, borders) for side in sides]
+    negatives, positives = ranks.exchange(backend, sides, cuts)
     scores = xp.concatenate([negatives, positives])
     roles = xp.zeros(len(scores), np.uint8)
     roles[len(negatives) :] = POSITIVE
@@ -103,7 +102,7 @@ def _entries_of_own_range(ranks: Ranks, state: BinaryState, *, weighted: bool) -
     borders, mosts = _borders(ranks, [_Probes.of(ranks, backend, keys)], most)
     wire = np.float64 if weighted else np.min_scalar_type(mosts.max())
     arrays = [keys, neg.astype(wire, copy=False), pos.astype(wire, copy=False)]
-    keys, neg, pos = ranks.exchange(backend, arrays, _cuts(backend, keys, borders))
+    keys, neg, pos = ranks.exchange(backend, arrays, [_cuts(backend, keys, borders)] * 3)
     return tally_of_weights(backend, FORMAT_OF_DTYPE[keys.dtype], keys, neg, pos)
 
 

@@ -25,7 +25,10 @@ class GroupedStore:
 
     def __init__(self, backend: Backend, format: ScoreFormat) -> None:
         self.backend, self.format = backend, format
-        self._hold_as_one([GroupedState(backend, format)])
+        self._states: Pieces[GroupedState] = Pieces()
+        self._states.append(GroupedState(backend, format), 0, 0)
+        self._n_joined = 1
+        self._name_bytes = 0  # that have come since all pieces were last one
 
     @property
     def n_given(self) -> int:

@@ -55,6 +55,9 @@ def _serve(pipe, transport, store, rank, world_size):
         from tests import emulation
 
         emulation.install()
+    from gpuauc._ranks import answers
+
+    answers.FEW_BYTES = 0  # so that a test's few rows are exchanged as many would be
     if transport == "nccl":
         torch.cuda.set_device(rank)
     timeout = datetime.timedelta(seconds=PATIENCE)

@@ -4,6 +4,7 @@ import importlib.util
 import math
 import warnings
 from contextlib import nullcontext
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -17,6 +18,7 @@ from tests.streams.test_grouped import KEYS
 torch = pytest.importorskip("torch")
 dist = pytest.importorskip("torch.distributed")
 distributed = pytest.importorskip("gpuauc.distributed")
+FEW_BYTES = pytest.importorskip("gpuauc._ranks.answers").FEW_BYTES
 
 
 def put_on(device):
@@ -124,15 +126,13 @@ def test_many_classes(on_ranks, device, weighted):
     )
 
 
-def with_too_few_columns_to_share(group, rank, *arguments):
-    with mock.patch("gpuauc._ranks.source.AllRanks._shares_out_columns", False):
-        return ask(group, rank, *arguments)
+def patched(group, rank, name, value, function, *arguments):
+    with mock.patch(f"gpuauc._ranks.{name}", value):
+        return function(group, rank, *arguments)
 
 
 def test_columns_that_are_cut_into_ranges(on_three_ranks, device):
-    def on_ranks(_, *arguments):
-        return on_three_ranks(with_too_few_columns_to_share, *arguments)
-
+    on_ranks = partial(on_three_ranks, patched, "source.AllRanks._shares_out_columns", False)
     questions = [*BOTH, ("roc_auc", {"multi_class": "ovo", "average": None})]
     check(on_ranks, device, multiclass(600, 3), questions, num_classes=3, softmax=True)
 
@@ -232,10 +232,10 @@ def by_group(group, rank, rows, options):
 def test_groups(on_ranks, device, kind):
     rows, groups = binary(600, distinct=30), KEYS[kind]
     extras = {"sample_weight": weights(600)} if kind == "str" else {}
-    partial = gpuauc.grouped_roc_auc(*rows, groups, max_fpr=0.7, **extras).to_dict()
+    up_to = gpuauc.grouped_roc_auc(*rows, groups, max_fpr=0.7, **extras).to_dict()
     precision = gpuauc.grouped_average_precision(*rows, groups, **extras).to_dict()
     for *tables, pooled in on_ranks(by_group, rows, {"groups": groups, "device": device, **extras}):
-        for table, expected in zip(tables, [partial, precision, precision], strict=True):
+        for table, expected in zip(tables, [up_to, precision, precision], strict=True):
             assert table["groups"].dtype == expected["groups"].dtype
             assert table["groups"].tolist() == expected["groups"].tolist()
             for name in "values", "n_pos", "n_neg", "weights":
@@ -286,7 +286,7 @@ def test_bad_keys_on_one_rank_raise_on_all(on_three_ranks, device, keys, mention
 def rows_received(group, rank, keys):
     accumulator = filled(*binary(10_000, seed=rank), groups=keys, batch=10_000)
     calls = spied_on(distributed.grouped_roc_auc, accumulator, group)
-    return calls["all_to_all_single"][-1][0].nbytes
+    return max(arguments[0].nbytes for arguments in calls["all_to_all_single"])
 
 
 @pytest.mark.parametrize("keys", [users(10_000, 400) * 4096, users(10_000, 400).astype("U3")])
@@ -314,18 +314,18 @@ def with_a_fault(group, rank, fault, device):
     return distributed.roc_auc(accumulator, group, **keywords)
 
 
-@pytest.mark.parametrize(
-    ("fault", "mention"),
-    [
-        ({"y_true": [-1, 1, -1, 1]}, "two labels"),
-        ({"y_score": np.array(S) + 2**53}, "rounding"),
-        ({"pos_label": 0}, "pos_label"),
-        ({"keywords": {"average": "mean"}}, "On rank 1: average"),
-        ({"keywords": {"max_fpr": 0.5}}, "same call"),
-        ({"everywhere": {"sample_weight": np.full(4, 1e307)}}, "sample_weight"),
-        ({"everywhere": {"y_true": [], "y_score": []}}, "empty"),
-    ],
-)
+FAULTS = [
+    ({"y_true": [-1, 1, -1, 1]}, "two labels"),
+    ({"y_score": np.array(S) + 2**53}, "rounding"),
+    ({"pos_label": 0}, "pos_label"),
+    ({"keywords": {"average": "mean"}}, "On rank 1: average"),
+    ({"keywords": {"max_fpr": 0.5}}, "same call"),
+    ({"everywhere": {"sample_weight": np.full(4, 1e307)}}, "sample_weight"),
+    ({"everywhere": {"y_true": [], "y_score": []}}, "empty"),
+]
+
+
+@pytest.mark.parametrize(("fault", "mention"), FAULTS)
 def test_bad_input_on_one_rank_raises_on_all(on_three_ranks, device, fault, mention):
     for error in on_three_ranks(with_a_fault, fault, device):
         assert isinstance(error, ValueError)
@@ -425,7 +425,7 @@ def test_a_shared_score_travels_once(jobs, n_distinct):
     labels, scores = binary(80_000)
     scores[n_distinct:] = 0.5
     for report in jobs("gloo").run(4, traffic, (labels, scores), {}):
-        assert report["received"] == pytest.approx(8 * n_distinct / 4, rel=0.1)  # 4 + 2 + 2
+        assert report["received"] == pytest.approx(8 * n_distinct / 4 + 96, rel=0.1)  # 4 + 2 + 2
 
 
 def test_16_bit_scores_are_one_all_reduce(on_ranks):
@@ -520,6 +520,40 @@ def test_a_second_sharding_by_accelerate_is_refused(on_three_ranks, options):
     for error in on_three_ranks(under_accelerate, True, options):
         assert "Leave this loader out of prepare()" in str(error)
     assert on_three_ranks(under_accelerate, False, {}) == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
+
+
+@pytest.fixture
+def with_few_rows(on_three_ranks):
+    """As shipped, where they are simply shared."""
+    return partial(on_three_ranks, patched, "answers.FEW_BYTES", FEW_BYTES)
+
+
+def test_few_rows(with_few_rows, device):
+    check(with_few_rows, device, binary(600), BINARY)
+    check(with_few_rows, device, binary(600, np.float16), BINARY, sample_weight=weights(600))
+    questions = [*BOTH, ("roc_auc", {"average": "micro"}), ("roc_auc", {"multi_class": "ovo"})]
+    check(with_few_rows, device, multiclass(600, 3), questions, num_classes=3, softmax=True)
+    questions = [("roc_auc", {"average": average}) for average in (None, "samples")]
+    check(with_few_rows, device, multilabel(600, 3), questions, num_labels=3)
+    assert_close(with_few_rows(each_its_own_kind, device), [5 / 8] * 3)
+
+
+@pytest.mark.parametrize(("fault", "mention"), FAULTS)
+def test_bad_input_among_few_rows(with_few_rows, fault, mention):
+    for error in with_few_rows(with_a_fault, fault, "cpu"):
+        assert isinstance(error, ValueError)
+        assert mention in str(error)
+
+
+def count_collectives(group, rank, function):
+    return sum(map(len, spied_on(function, filled(*binary(100)), group).values()))
+
+
+def test_few_rows_take_fewer_collectives_than_gathering(with_few_rows):
+    ours, gathering = (
+        with_few_rows(count_collectives, f) for f in (distributed.roc_auc, distributed.gather)
+    )
+    assert max(ours) < min(gathering)
 
 
 def sampled(group, rank):
