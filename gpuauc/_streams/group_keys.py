@@ -73,7 +73,7 @@ class GroupKeys:
         numbering = number_keys(backend, self.values, dense=dense)
         if self.names is not None:
             return replace(numbering, names=self.names)
-        if self.dtype.itemsize > self.values.itemsize >= 4:  # the result has the user's dtype
+        if self.dtype.itemsize >= 4:  # give back the user's dtype, as the functions do for these
             table = None if numbering.table is None else numbering.table.astype(self.dtype)
             return replace(numbering, lowest=numbering.lowest.astype(self.dtype), table=table)
         return numbering

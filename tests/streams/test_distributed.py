@@ -268,6 +268,16 @@ def test_a_key_is_one_group_whatever_its_dtype(on_three_ranks, device, keys):
     assert on_three_ranks(with_keys, keys, device) == [(1, 0.5)] * 3
 
 
+def narrow_and_wide_keys(group, rank):
+    keys = np.uint64([2**63 + 1]) if rank else np.arange(20, dtype=np.uint8)
+    accumulator = filled(*binary(len(keys)), groups=keys)
+    return distributed.grouped_roc_auc(accumulator, group).groups.tolist()
+
+
+def test_no_key_is_rounded_when_results_are_joined(on_three_ranks):
+    assert on_three_ranks(narrow_and_wide_keys) == [[*range(20), 2**63 + 1]] * 3
+
+
 @pytest.mark.parametrize(
     ("keys", "mention"),
     [
