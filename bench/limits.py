@@ -1,10 +1,11 @@
 """Figures with a ceiling of their own and no peer, such as memory and start-up time."""
 
+import math
 import os
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from unittest import mock
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 import gpuauc
 from bench import questions as ask
 from bench import reference
-from bench.problems import binary, multiclass
+from bench.problems import binary, identities, multiclass
 from bench.runner import check, sample
 from bench.workloads import BFLOAT16, LOGITS, WEIGHTED, K, M, users_in_batches
 
@@ -158,6 +159,61 @@ def _bounds_apart(machine):
     return high - low
 
 
+def _evaluation_a_row(machine, *, streamed):
+    """The peak of an evaluation and its questions, beside the arrays or the accumulator's rows."""
+    problem = binary(machine, machine.scaled(10 * M), positive=0.01, batch_size=100 * K)
+    arguments = problem.arguments()
+
+    def ask_all():
+        source = _filled(problem) if streamed else None
+        result = source.evaluate() if source else gpuauc.evaluate(**arguments)
+        result.average_precision(), result.at_fpr(0.01), result.at_threshold(0.5), result.eer()
+        result.best_threshold(), result.min_dcf(), result.brier_score(), result.diagnose()
+        result.confidence_interval(), result.roc_curve(max_points=4000)
+        return result.roc_auc(), source.nbytes if source else 0
+
+    peak, _, (area, state_bytes) = machine.traced(ask_all)
+    check(area, reference.roc_auc(problem))
+    return (peak - state_bytes) / len(problem.labels)
+
+
+def _pairs(machine, rows, width):
+    """A problem with too many pairs for the reference, and a call that is checked on a sample."""
+    problem = identities(machine, machine.scaled(rows), machine.scaled(width, least=16))
+    sampled = reference.all_pairs(problem, problem.labels < 400)
+    call = ask.ALL_PAIRS.prepare(problem)
+    return problem, lambda: check(call(), reference.Roughly(sampled, 0.005))
+
+
+def _pairs_over_products(machine):
+    problem, call = _pairs(machine, 20 * K, 512)
+    embeddings = problem.scores.numpy()
+    size = len(embeddings)
+    buffer = np.empty(512 * size, np.float32)
+
+    def multiply():
+        """The upper triangle, in strips."""
+        for start in range(0, size, 512):
+            rows, columns = embeddings[start : start + 512], embeddings[start:]
+            out = buffer[: len(rows) * len(columns)].reshape(len(rows), -1)
+            np.matmul(rows, columns.T, out=out)
+
+    return statistics.median(machine.timed(call)[0] / machine.timed(multiply)[0] for _ in range(3))
+
+
+def _pairs_megabytes(machine):
+    return machine.traced(_pairs(machine, 20 * K, 512)[1])[0] / 1e6
+
+
+@cache
+def _many_pairs(machine):
+    """For 20 billion pairs, once: the time a pair over that of 50 million, and the peak in GB."""
+    (small, call_small), (large, call_large) = (_pairs(machine, n, 128) for n in (10 * K, 200 * K))
+    usual = statistics.median(sample(machine, [call_small])) / math.comb(len(small.labels), 2)
+    peak, _, (seconds, _) = machine.traced(partial(machine.timed, call_large))
+    return seconds / math.comb(len(large.labels), 2) / usual, peak / 1e9
+
+
 IMPORT = """
 import sys, time, numpy
 before, start = set(sys.modules), time.perf_counter()
@@ -209,6 +265,17 @@ CPU = [
         "times",
     ),
     Limit("memory: command Parquet, 100M", _command_memory, 4, "GB"),
+    *(
+        Limit(f"memory: {name} 1% positive, 10M", measure, 8, "bytes a row")
+        for name, measure in [
+            ("evaluate", partial(_evaluation_a_row, streamed=False)),
+            ("Accumulator.evaluate", partial(_evaluation_a_row, streamed=True)),
+        ]
+    ),
+    Limit("memory: evaluate_pairs, 20k x 512", _pairs_megabytes, 300, "MB"),
+    Limit("time: evaluate_pairs over products, 20k x 512", _pairs_over_products, 1.7, "times"),
+    Limit("memory: evaluate_pairs, 200k x 128", lambda m: _many_pairs(m)[1], 1, "GB"),
+    Limit("scaling: time a pair, 200k over 10k", lambda m: _many_pairs(m)[0], 1.3, "times"),
     Limit("bounds: Accumulator in 8 MB, 100M", _bounds_apart, 1e-4, "apart"),
     Limit("scaling: time a row, 100M over 10M", _slowdown_a_row, 1.5, "times"),
     *(

@@ -148,3 +148,20 @@ def recast(machine, rows, labels=None, scores=None, keywords=None, **options):
     if scores:
         problem.given["y_score"] = scores(problem.scores)
     return problem
+
+
+def identities(machine, rows, width):
+    """Embeddings as scores, and their ids as labels: 8 to an identity, with an AUC near 0.99."""
+    ids = torch.randperm(rows, device=machine.tensor_device) // 8
+    shared = min(3.3 / width**0.5, 0.9)  # the mean cosine of a positive pair
+    centres = _normal(machine, rows // 8 + 1, width)
+    embeddings = centres[ids] * shared**0.5 + _normal(machine, rows, width) * (1 - shared) ** 0.5
+    return Problem(machine, ids, embeddings)
+
+
+def anomalies(machine, images, height, width):
+    """Masks with smooth blobs on 1.5% of the pixels, and maps with a pixel AUC near 0.92."""
+    coarse = _normal(machine, images, 1, height // 32 + 2, width // 32 + 2)
+    field = torch.nn.functional.interpolate(coarse, (height, width), mode="bicubic")[:, 0]
+    masks = field > field.flatten().kthvalue(int(0.985 * field.numel())).values
+    return Problem(machine, masks, _normal(machine, *masks.shape).add_(2 * masks).sigmoid())

@@ -32,6 +32,17 @@ def _compare(problem):
     return partial(gpuauc.compare, *columns, device=problem.machine.device)
 
 
+def _all_pairs(problem):
+    arrays = map(problem.native, (problem.scores, problem.labels))
+    evaluate = partial(gpuauc.evaluate_pairs, *arrays, device=problem.machine.device)
+    return lambda: evaluate().roc_auc()
+
+
+def _aupro(problem):
+    arrays = map(problem.native, (problem.labels, problem.scores))
+    return partial(gpuauc.aupro, *arrays, device=problem.machine.device)
+
+
 def _trapezoid(problem):
     curve = Curve(problem)
     return partial(gpuauc.auc, curve.fpr, curve.tpr)
@@ -149,6 +160,8 @@ PR_CURVE = Question(
 )
 DET_CURVE = Question("roc_curve", _function("det_curve"), lambda c: reference.det_area(*c))
 CONFUSION = Question("roc_curve", _function("confusion_matrix_at_thresholds"), _read_confusion)
+ALL_PAIRS = Question("all_pairs", _all_pairs)
+AUPRO = Question("aupro", _aupro)
 TRAPEZOID = Question("trapezoid", _trapezoid)
 ONE_VS_REST = Question("roc_auc", _function("roc_auc_score", multi_class="ovr"))
 ONE_VS_ONE = Question("one_vs_one", _function("roc_auc_score", multi_class="ovo"))

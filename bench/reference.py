@@ -187,7 +187,39 @@ def det_area(fpr, fnr, *_):
 
 
 # What each task of the peers should come to.
+def cosines(embeddings):
+    units = embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True)
+    return units @ units.T
+
+
+def upper_triangle(matrix):
+    return np.concatenate([row[number + 1 :] for number, row in enumerate(matrix)])
+
+
+def all_pairs(problem, rows=slice(None)):
+    """ROC AUC of the cosines of some rows' pairs. Another way to multiply rounds differently."""
+    ids, embeddings = problem.labels[rows].numpy(), problem.scores[rows].numpy()
+    labels, scores = upper_triangle(ids[:, None] == ids), upper_triangle(cosines(embeddings))
+    return _roc_auc(*split(torch.from_numpy(labels), torch.from_numpy(scores)))
+
+
+def aupro(problem, max_fpr=0.3):
+    """Each defect pixel counts for the FPRs at which it is found. A tie spans too few to matter."""
+    from scipy import ndimage
+
+    masks, maps = problem.labels.numpy(), problem.scores.numpy()
+    normal, overlaps = np.sort(maps[~masks]), []
+    for mask, scores in zip(masks, maps, strict=True):
+        regions, count = ndimage.label(mask, np.ones((3, 3)))
+        below = sum(normal.searchsorted(scores[mask], side) for side in ("left", "right")) / 2
+        found = np.maximum(1 - (1 - below / len(normal)) / max_fpr, 0)
+        overlaps += [found[regions[mask] == region + 1].mean() for region in range(count)]
+    return np.mean(overlaps)
+
+
 ANSWERS = {
+    "all_pairs": all_pairs,
+    "aupro": aupro,
     "roc_auc": roc_auc,
     "average_precision": average_precision,
     "partial": lambda problem: Curve(problem).standardized_area(0.1),

@@ -28,6 +28,8 @@ PACKAGES = [
     "xgboost-cpu",
     "xgboost-cu13",
     "MLstatkit",
+    "pyaupro",
+    "ADEval",
     "pandas",
     "duckdb",
 ]

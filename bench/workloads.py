@@ -8,7 +8,16 @@ import numpy as np
 import torch
 
 from bench import questions as ask
-from bench.problems import binary, in_order, multiclass, padded, recast, string_groups
+from bench.problems import (
+    anomalies,
+    binary,
+    identities,
+    in_order,
+    multiclass,
+    padded,
+    recast,
+    string_groups,
+)
 
 K, M = 1_000, 1_000_000
 
@@ -81,6 +90,9 @@ def users_in_batches(machine, rows):
 
 def cpu_targets():
     n, imagenet = (10 * M,), (50 * K, K)
+    aupro = partial(
+        Workload, shape=(200, 256, 256), question=ask.AUPRO, make=anomalies, tolerance=1e-9
+    )
     rare, even = partial(binary, positive=0.01), partial(INT64_LABELS, positive=0.5, link=_logits)
     return [
         Workload("roc_auc float32", n, ask.ROC_AUC, binary, 20),
@@ -128,6 +140,9 @@ def cpu_targets():
         Workload("Accumulator 1k batches", n, ask.STREAM, _batches(K), 8),
         Workload("Accumulator 1k batches 100k groups", n, ask.GROUPED_STREAM, users_in_batches, 3),
         Workload("Accumulator 1k updates alone", (256 * K,), ask.UPDATES, _batches(K), 1),
+        Workload("evaluate_pairs", (10 * K, 128), ask.ALL_PAIRS, identities, 15, tolerance=1e-5),
+        aupro("aupro vs pyaupro", target=10, peers=("pyaupro",)),
+        aupro("aupro vs ADEval", target=1, peers=("ADEval",)),
         Workload("command Parquet", n, ask.COMMAND, binary, 3),
         Workload("command CSV", n, ask.COMMAND, CSV, 3),
     ]

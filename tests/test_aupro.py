@@ -148,3 +148,12 @@ def test_batches_of_any_size_and_dtype_merge_and_pickle(device, to_device):
     assert first.nbytes == sum(maps.nbytes + 8 * masks.sum() for masks, maps in batches)
     first.reset()
     assert first.nbytes == 0
+
+
+@pytest.mark.usefixtures("any_block_size")
+def test_most_normal_pixels_have_the_lowest_possible_score(device):
+    masks, maps = images(7, dtype="uint16")
+    maps = np.where(masks, maps + 1, (maps > 110) * maps * (maps % 2) + (maps < 60))
+    assert_close(aupro(masks, maps, max_fpr=1, device=device), by_definition(masks, maps, 1))
+    with pytest.raises(ValueError, match="maps is NaN"):
+        aupro(masks, np.where(maps == 0, -np.nan, maps), device=device)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from bench.peers import host, tensors
+from bench.peers.pairs_and_pixels import with_adeval, with_full_matrix, with_pyaupro
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Peer:
 
 AREAS, CURVES = ("roc_auc", "average_precision"), ("roc_curve", "pr_curve")
 GROUPS, STREAMS = ("grouped", "grouped_ap"), ("stream", "updates")
+PAIRS = ("all_pairs",)
 GPU, BOTH = ("cuda",), ("cpu", "cuda")
 
 # The likely winners come first, so that slower ones need not be repeated.
@@ -53,6 +55,11 @@ PEERS = [
     ),
     Peer("scikit-learn auc", "sklearn", host.with_trapezoid, ("trapezoid",)),
     Peer("MLstatkit", "MLstatkit", host.with_mlstatkit, ("delong",)),
+    Peer("matrix + scors", "scors", with_full_matrix(host.with_scors), PAIRS),
+    Peer("matrix + polars-ds", "polars_ds", with_full_matrix(host.with_polars_ds), PAIRS),
+    Peer("matrix + torcheval", "torcheval", with_full_matrix(tensors.with_torcheval), PAIRS),
+    Peer("pyaupro", "pyaupro", with_pyaupro, ("aupro",)),
+    Peer("ADEval", "adeval", with_adeval, ("aupro",)),
     Peer("pandas+sklearn", "pandas", host.with_script, ("file",)),
 ]
 

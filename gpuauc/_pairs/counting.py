@@ -47,7 +47,9 @@ class TileCounter:
         self._similarity, self._layout, self._team = similarity, layout, team
         self._backend, self._format = similarity.backend, similarity.format
         self._tile_cells = min(self._backend.buffer_cells // 4, layout.n_rows * layout.n_columns)
-        self._products = self._backend.xp.empty(self._tile_cells, similarity.probes.dtype)
+        # Products become keys in place, unless they are wider.
+        is_wider = similarity.probes.dtype != self._format.storage
+        self._products = self._backend.xp.empty(self._tile_cells, np.float64) if is_wider else None
 
     def rank_positives(self) -> Tally:
         backend, layout, xp = self._backend, self._layout, self._backend.xp
@@ -93,9 +95,8 @@ class TileCounter:
     def _write_keys(self, tile: Tile, room: Array) -> Array:
         """The keys of a tile's scores, as a matrix at the start of ``room``."""
         backend, similarity, (height, width) = self._backend, self._similarity, tile.shape
-        products, keys = (
-            flat[: height * width].reshape(height, width) for flat in (self._products, room)
-        )
+        flat = room.view(self._format.storage) if self._products is None else self._products
+        products, keys = (each[: height * width].reshape(height, width) for each in (flat, room))
         backend.products(similarity.probes[tile.rows], similarity.gallery[tile.columns], products)
 
         def write(rows: slice) -> None:

@@ -14,19 +14,22 @@ from gpuauc._ranking.rare_positives import (
     blank_key,
     check_no_nan,
     run_ends,
+    slices,
     union,
     with_negatives,
     write_negative_keys,
 )
 
+_SAMPLE = 1009  # keys, to see whether most lie in the last gap
 _KEYS_PER_CUT = 8  # sorted together, so that searching for the cuts costs less than the sort
 
 
 class _Found(NamedTuple):
-    """Where some negatives fell. The arrays have a row for each of the cuts in ``numbers``."""
+    """Where some negatives fell. The arrays have an item for each of the cuts in ``numbers``."""
 
     numbers: Array
-    counts: Array
+    in_gap: Array
+    on_cut: Array
     last_keys: Array
 
 
@@ -92,16 +95,33 @@ class NegativeCounter:
 
     def _count_buffer(self) -> None:
         backend, keys = self._backend, self._buffer[: self._filled]
+        sample = keys[:: len(keys) // _SAMPLE + 1]
+        if 2 * int(backend.xp.count_nonzero(sample > self._cuts[-2])) > len(sample):
+            keys = self._without_last_gap(keys)
+        backend.sort(keys)
         pieces = [keys[span] for span in spans(len(keys), backend.strip_cells)]
-        # Pieces are quickest to sort apart, but then each must be searched for all the cuts.
-        if _KEYS_PER_CUT * len(self._cuts) <= backend.strip_cells:
-            backend.map(backend.sort, pieces)
-        else:
-            backend.sort(keys)
-        for numbers, counts, last_keys in backend.map(self._locate, pieces):
-            self.counts[numbers] += counts
+        for numbers, in_gap, on_cut, last_keys in backend.map(self._locate, pieces):
+            self.counts[:, 0][numbers] += in_gap
+            self.counts[:, 1][numbers] += on_cut
             self.last_keys[numbers] = backend.xp.maximum(self.last_keys[numbers], last_keys)
         self._filled = 0
+
+    def _without_last_gap(self, keys: Array) -> Array:
+        """A very good model puts most negatives below every positive, where they need no sort."""
+        backend, xp, blank = self._backend, self._backend.xp, blank_key(self._format)
+
+        def split(span: slice) -> tuple[Array, int, int]:
+            block = keys[span]
+            n_blanks = int(xp.count_nonzero(block == blank))
+            last_key = int((block + 1).max()) - 1  # a blank wraps around to zero
+            return block.compress(block <= self._cuts[-2]), n_blanks, last_key
+
+        parts, blanks, last_keys = zip(*backend.map(split, slices(len(keys), backend)), strict=True)
+        others = xp.concatenate(parts)
+        self.counts[-1, 0] += len(keys) - len(others) - sum(blanks)
+        self.counts[-1, 1] += sum(blanks)
+        self.last_keys[-1] = max(*last_keys, self.last_keys[-1].item())
+        return others
 
     def _locate(self, keys: Array) -> _Found:
         """For sorted keys, of which there is at least one."""
@@ -113,8 +133,7 @@ class NegativeCounter:
         through[tied] = xp.searchsorted(keys, cuts[tied], "right")
         in_gap = above.copy()
         in_gap[1:] -= through[:-1]
-        counts = xp.stack([in_gap, through - above], axis=1)
-        return _Found(numbers, counts, keys[above - 1] * (in_gap > 0))
+        return _Found(numbers, in_gap, through - above, keys[above - 1] * (in_gap > 0))
 
     def _cuts_to_search(self, keys: Array) -> Array:
         """Ascending numbers of cuts: at least those with any of ``keys`` on or just above them.

@@ -212,3 +212,16 @@ def test_memory_stays_far_below_the_matrix(monkeypatch):
         tracemalloc.stop()
     assert ours.n_pos + ours.n_neg == 5000 * 4999 // 2
     assert peak < 5000 * 5000 * 4 / 8
+
+
+@pytest.mark.usefixtures("any_block_size")
+@pytest.mark.parametrize("spread", [3, 100])
+def test_most_negatives_lie_below_every_positive(spread, device):
+    embeddings, ids = identities(9, n_ids=12)
+    embeddings += spread * np.random.default_rng(0).integers(-4, 5, (12, 5))[ids]
+    labels, scores = every_pair("euclidean", embeddings, ids)
+    assert (scores < scores[labels].min()).mean() > 0.7
+    ours = evaluate_pairs(embeddings, ids, similarity="euclidean", device=device)
+    whole = gpuauc.evaluate(labels, scores.astype(np.float32))
+    assert ours.mann_whitney_u() == whole.mann_whitney_u()
+    assert to_numpy(ours.roc_curve()[2])[-1] == -whole.roc_curve()[2][-1]
