@@ -25,8 +25,8 @@ class PairOutline(Entries):
     def require_independence(self) -> None:
         raise ValueError(
             "Pairs that share an identity are not independent, so this interval would be far too "
-            "narrow. Split the identities at random into 10 groups, call evaluate_pairs on each, "
-            "and take a t interval of the 10 results: docs/pairs.md has the recipe and its limits."
+            "narrow. Given about 1,000 identities or more, split them at random into 10 groups, "
+            "call evaluate_pairs on each, and take a t interval of the 10 ROC AUCs."
         )
 
     def around_threshold(self, threshold: float) -> Tally:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -110,13 +111,15 @@ class Job:
             counter = tiles.count_negatives(positives, _cuts(scores, similarity.format), report)
             outline = counter.outline()
             entries = PairOutline(outline, counter.first_keys(outline))
-        return Evaluation(
+        evaluation = Evaluation(
             entries,
             n_pos=layout.n_pos,
             n_neg=layout.n_neg,
             is_distance=similarity.is_distance,
             origin=self.origin,
         )
+        # A copy is on the CPU, so that host input leaves nothing on a GPU that it only borrowed.
+        return evaluation if self.origin.gpu is not None else copy.copy(evaluation)
 
 
 def read_job(

@@ -97,3 +97,11 @@ def test_each_segment_sum_keeps_its_own_precision(backend, rng, longest):
     sums = backend.segment_sums(backend.asarray(values), backend.asarray(starts))
     expected = [math.fsum(values[start:stop]) for start, stop in itertools.pairwise(starts)]
     np.testing.assert_allclose(to_numpy(sums), expected, rtol=1e-13)
+
+
+def test_products_keep_every_bit_of_float32(backend):
+    """TF32 would round these factors to 11 bits."""
+    left, right = np.full((256, 256), 1 + 2**-23, np.float32), np.eye(128, 256, dtype=np.float32)
+    out = backend.xp.empty((256, 128), np.float32)
+    backend.products(backend.asarray(left), backend.asarray(right), out)
+    assert (to_numpy(out) == left[:, :128]).all()
