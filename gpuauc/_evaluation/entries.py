@@ -10,14 +10,9 @@ from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import spans
 from gpuauc._backends.types import Tally
 from gpuauc._metrics.curve_points import Curve
-from gpuauc._ranking.tally import entries_at
 
 Result = TypeVar("Result")
 Trace: TypeAlias = Callable[[Tally, bool], Curve]  # with or without ``drop_intermediate``
-
-# ``choose(run, offset)`` gives the ascending positions to keep in a run of entries that begins at
-# entry ``offset`` of the tally. Each entry is in some run together with both its neighbours.
-Choice: TypeAlias = Callable[[Tally, int], Array]
 
 
 class Entries:
@@ -60,9 +55,6 @@ class Entries:
             )
         ]
 
-    def chosen(self, choose: Choice) -> Tally:
-        return entries_at(self.tally, choose(self.tally, 0))
-
     def curve(self, trace: Trace, drop_intermediate: bool) -> Curve:
         return trace(self.tally, drop_intermediate)
 
@@ -73,6 +65,13 @@ class Entries:
     def around_equal_error(self) -> Tally:
         """A tally with the two entries between which FPR overtakes FNR."""
         return self.tally
+
+    def refined(self, fps: Array, numbers: Array) -> tuple[Tally, Array]:
+        """``tally`` with the entries on both sides of each of ``fps``, and those with ``numbers``.
+
+        The latter's places in it come second. These three arrays are on the host.
+        """
+        return self.tally, numbers
 
     def stored(self) -> tuple[Tally, dict[str, Array]]:
         """The tally for a pickle, and the further arrays that a subclass is rebuilt from."""

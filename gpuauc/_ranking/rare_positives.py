@@ -11,6 +11,7 @@ from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.layout import spans
 from gpuauc._backends.protocol import Backend
 from gpuauc._backends.types import NEGATIVE, POSITIVE, SUSPECT, Rows, SuspectRowsError, Tally
+from gpuauc._ranking.tally import totals
 
 
 def slices(length: int, backend: Backend) -> list[slice]:
@@ -88,5 +89,6 @@ def with_negatives(ranked: Tally, keys: Array, fp: Array, depths: Array | None =
     """
     if depths is None:
         depths = ranked.backend.xp.searchsorted(ranked.keys, keys, "right")
-    tp, fp = sums_at_depths(ranked.tp, depths), sums_at_depths(ranked.fp, depths) + fp
-    return ranked.with_entries(tp, fp, keys)
+    has_negatives = totals(ranked)[1]
+    fp = fp + sums_at_depths(ranked.fp, depths) if has_negatives else fp.astype(ranked.fp.dtype)
+    return ranked.with_entries(sums_at_depths(ranked.tp, depths), fp, keys)

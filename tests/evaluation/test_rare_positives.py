@@ -62,6 +62,8 @@ def check_against_whole_tally(make, scores, monkeypatch, *, has_probabilities):
     monkeypatch.setattr(tuning, "RARE_POSITIVE_ROWS", 10**9)
     whole = make()
     monkeypatch.setattr(tuning, "RARE_POSITIVE_ROWS", 300)
+    for name in "CPU_TALL_ROWS", "GPU_TALL_ROWS":  # several windows
+        monkeypatch.setattr(tuning, name, 90)
     lean = make()
     assert isinstance(lean._entries, SortedNegatives)
     assert not isinstance(whole._entries, SortedNegatives)
