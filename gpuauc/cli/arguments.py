@@ -2,6 +2,7 @@
 
 import argparse
 import codecs
+from argparse import BooleanOptionalAction
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -52,7 +53,7 @@ def read_by_class(parser: Parser, options: argparse.Namespace) -> None:
         parser.error("--positives and --negatives take the place of FILE and the label options")
     options.files = options.positives + options.negatives
     if options.bare_lists:
-        options.models, options.no_header = [("score", ["1"])], True
+        options.models = [("score", ["1"])]
 
 
 def count_classes(options: argparse.Namespace, counts: set[int]) -> int | None:
@@ -106,7 +107,7 @@ def build_parser() -> Parser:
 
     add = parser.add_argument_group("labels outside the file").add_argument
     add("--labels-from", metavar="FILE", help="the file that has the --label column")
-    add("--key", metavar="COL", help="the column that matches its rows to the predictions")
+    add("--key", metavar="COL", action="append", help="what matches their rows; repeatable")
     for kind in "positives", "negatives":
         add(f"--{kind}", metavar="FILE", nargs="+", action="extend", help=f"the {kind}' scores")
 
@@ -138,7 +139,7 @@ def build_parser() -> Parser:
     )
     add(
         "--softmax",
-        action=argparse.BooleanOptionalAction,
+        action=BooleanOptionalAction,
         help="rank logits by their softmax, or as given (default: expect probabilities)",
     )
     add(
@@ -149,11 +150,11 @@ def build_parser() -> Parser:
     )
 
     add = parser.add_argument_group("text files").add_argument
-    add("--no-header", action="store_true", help="the columns are called 1, 2, 3, ...")
+    add("--header", action=BooleanOptionalAction, help="without one, columns are 1, 2, 3, ...")
     add("--separator", metavar="CHAR", type=character, help=r"such as ';' or \t (default: detect)")
     add("--decimal-comma", action="store_true", help="numbers are written like 0,5")
-    add("--no-quotes", action="store_true", help='" is an ordinary character')
-    add("--keep-na", action="store_true", help="a group, cluster or slice called NA is not missing")
+    add("--quotes", action=BooleanOptionalAction, help='whether " encloses cells')
+    add("--na", choices=["name", "missing"], help="what NA is as a group, cluster or slice")
     add("--encoding", metavar="NAME", type=encoding, default="utf-8", help="default: utf-8")
 
     add = parser.add_argument_group("output").add_argument

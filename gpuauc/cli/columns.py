@@ -14,8 +14,7 @@ from gpuauc.cli import cells
 from gpuauc.cli.errors import InputError
 from gpuauc.cli.tables import Table
 
-CSV_NULLS = ("NA", "N/A", "#N/A", "<NA>", "NULL", "\\N")  # in capitals only: "null" is a word
-SKIP = "To skip such rows, pass --drop-missing."
+NA_WORDS = ("NA", "N/A", "#N/A", "<NA>", "NULL", "\\N")  # in capitals only: "null" is a word
 
 
 @dataclass(eq=False)
@@ -49,7 +48,7 @@ class Column:
 
     def describe(self, cell: str, state: int, table: Table) -> str:
         if state == cells.MISSING:
-            return f"the value is missing or NaN. {SKIP}"
+            return "the value is missing or NaN. To skip such rows, pass --drop-missing."
         if self.width:
             return f"found {cell!r:.60} where a list of {self.width} numbers belongs"
         if table.decimal_comma and "." in cell:
@@ -75,30 +74,36 @@ class Names(Column):
     def convert(self, batch: pa.Array, table: Table) -> cells.Converted:
         if pa.types.is_floating(batch.type):  # Arrow would write 1e+10
             batch = pa.array(batch.to_numpy(zero_copy_only=False).astype(str))
-        text = pc.utf8_normalize(pc.utf8_trim_whitespace(cells.to_text(batch)), "NFC")
-        if pc.any(pc.ends_with(text, ".0")).as_py():
-            text = pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0$", r"\1")
-        words = ("", "nan", "NaN", *CSV_NULLS * table.writes_na)
-        return text, cells.is_among(text, words, ignore_case=False)
+        text = cells.to_text(batch)
+        return text, self.states(text, table)
+
+    def states(self, text: pa.Array, table: Table) -> NDArray[Any]:
+        states = cells.is_among(text, ("", "nan", "NaN", *NA_WORDS), ignore_case=False)
+        if not states.any():
+            return states
+        is_na = cells.is_among(text.fill_null(""), NA_WORDS, ignore_case=False)
+        return np.where(is_na, table.na_state, states)
 
     def join(self, parts: list[Any]) -> None:
-        """Number the distinct names."""
-        chunks = pa.chunked_array(parts).dictionary_encode().chunks
-        self.values = np.concatenate([cells.to_numpy(chunk.indices) for chunk in chunks])
-        self.names = chunks[-1].dictionary
+        """Number the distinct names. Only they, and not every row, need their spelling unified."""
+        chunks = pa.chunked_array(parts).dictionary_encode(null_encoding="encode").chunks
+        text = pc.utf8_normalize(pc.utf8_trim_whitespace(chunks[-1].dictionary), "NFC")
+        unified = pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0$", r"\1").dictionary_encode()
+        codes, self.names = cells.to_numpy(unified.indices), unified.dictionary
+        super().join([codes.take(cells.to_numpy(chunk.indices)) for chunk in chunks])
 
     def describe(self, cell: str, state: int, table: Table) -> str:
-        if cell.strip() in CSV_NULLS:
-            return f"{cell!r:.60} marks a missing value. If it is a name, pass --keep-na. {SKIP}"
+        if state == cells.BAD and cell.strip():
+            choice = "Pass --na name or, to skip such rows, --na missing --drop-missing."
+            return f"{cell!r:.60} may be a name or a missing value. {choice}"
         return super().describe(cell, state, table)
 
 
 class Keys(Names):
     expected = "key"
 
-    def convert(self, batch: pa.Array, table: Table) -> cells.Converted:
-        text, _ = super().convert(batch, table)
-        return text, cells.is_among(text, [""]) * cells.BAD  # no option drops such a row
+    def states(self, text: pa.Array, table: Table) -> NDArray[Any]:
+        return cells.is_among(text, [""]) * cells.BAD  # no option drops such a row
 
 
 def common_dtype(arrays: Sequence[NDArray[Any]]) -> np.dtype[Any]:

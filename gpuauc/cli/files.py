@@ -39,6 +39,10 @@ class File:
     def open(self) -> pa.NativeFile:
         return pa.input_stream(self.path.open("rb"), self.compression)
 
+    def start(self, size: int) -> bytes:
+        with self.open() as stream:
+            return bytes(stream.read(size))
+
     def lines(self, encoding: str = "utf-8-sig") -> Iterator[str]:
         with io.TextIOWrapper(self.open(), encoding) as text:
             yield from text
@@ -74,7 +78,7 @@ def find_files(arguments: Sequence[str], encoding: str, scratch: Path) -> list[F
 
 def expand(argument: str) -> list[str]:
     if argument != "-" and Path(argument).is_dir():
-        raise InputError(f"{argument} is a folder. Name its files, as in {Path(argument)}/*.csv.")
+        raise InputError(f"{argument} is a folder. Name its files, as in {Path(argument)}/*")
     if argument == "-" or Path(argument).exists():
         return [argument]
     matches = glob.glob(argument, recursive=True)  # noqa: PTH207 (the pattern may be absolute)
@@ -85,8 +89,7 @@ def expand(argument: str) -> list[str]:
 
 def identify(file: File, encoding: str, scratch: Path) -> File:
     """Take the format from the file's signature or name. Text ends up as UTF-8."""
-    with file.open() as stream:
-        start = stream.read(4096)
+    start = file.start(4096)
     for kind, signature in SIGNATURES.items():
         if re.match(signature, start, re.DOTALL) and not file.compression:
             empty = kind == "parquet" and not pq.read_metadata(file.path).num_rows

@@ -20,7 +20,7 @@ Label = int | float | str | None
 TRUTH = {"false": 0, "true": 1}
 ANSWERS = {"no": 0, "yes": 1}  # for two classes only: among many, NO may be Norway
 THIRD_LABEL = "Spell each class one way, or give --class-scores."
-ONE_A_ROW = "Give each a row, as with pandas' explode() or to_json(orient='records', lines=True)."
+ONE_A_ROW = "Use argmax() on one-hot labels; on others ravel(), explode() or orient='records'."
 
 
 def parse_label(cell: object, decimal_comma: bool = False) -> Label:

@@ -79,9 +79,8 @@ class Reader:
         columns, models = [*others, *scores.values()], self.options.models.values()
         tables = self.open(self.options.files, [column.name for column in columns])
         for name in (names[0] for names in models if len(names) == 1):
-            if tables[0].locate([name])[0] not in tables[0].numeric:
-                widths = (table.read([name], 64, list_width) for table in tables)
-                scores[name].width = next((width for width in widths if width is not None), 0)
+            widths = (table.read([name], 64, list_width) for table in tables)
+            scores[name].width = next((width for width in widths if width is not None), 0)
         counts = {scores[names[0]].width or len(names) for names in models}
         self.label.expect(self.options, count_classes(self.options, counts))
         return self.fill(tables, columns)
@@ -89,10 +88,12 @@ class Reader:
     def read_joined(self, others: Sequence[Column], scores: dict[str, Column]) -> NDArray[np.bool]:
         """As ``read``, but the file of labels gives whichever other columns it has."""
         file, key = self.options.labels_from, self.options.key
-        truth, scored, labelled = self.open([file], [self.label.name, key]), Keys(key), Keys(key)
+        truth = self.open([file], [self.label.name, *key])
+        scored, labelled = list(map(Keys, key)), list(map(Keys, key))
         known = [c for c in others if loosely(c.name) in map(loosely, truth[0].names)]
-        dropped = self.read([scored, *(c for c in others if c not in known)], scores)
-        unlabelled, order = self.fill(truth, [*known, labelled]), match(scored, labelled, file)
+        dropped = self.read([*scored, *(c for c in others if c not in known)], scores)
+        unlabelled = self.fill(truth, [*known, *labelled])
+        order = match(key_text(scored), key_text(labelled), file)
         for column in known:
             column.values = column.values[order]
         return dropped | unlabelled.take(order)
@@ -156,13 +157,17 @@ def list_width(batches: Batches) -> int | None:
     return None
 
 
-def match(scored: Keys, labelled: Keys, label_file: str) -> NDArray[Any]:
+def key_text(parts: Sequence[Keys]) -> pa.Array:
+    return pc.binary_join_element_wise(*(part.names.take(part.values) for part in parts), "\t")
+
+
+def match(scored: pa.Array, labelled: pa.Array, label_file: str) -> NDArray[Any]:
     """For each key of the predictions, its row among the labels."""
     for keys, others, name in (scored, labelled, "the predictions"), (labelled, scored, label_file):
-        if len(keys.names) < len(keys.values):
-            key = keys.names[np.bincount(keys.values).argmax()].as_py()
-            raise InputError(f"the key {key!r:.60} is repeated in {name}")
-        if absent := others.names.filter(pc.invert(pc.is_in(others.names, keys.names))):
-            more = f", and so are {len(absent) - 1:,} more" * (len(absent) > 1)
-            raise InputError(f"the key {absent[0].as_py()!r:.60} is missing from {name}{more}")
-    return cells.to_numpy(pc.index_in(scored.names, labelled.names))
+        repeated = keys.filter(cells.to_numpy(pc.index_in(keys, keys)) != np.arange(len(keys)))
+        absent = others.filter(pc.invert(pc.is_in(others, keys)))
+        if faulty := repeated.unique() or absent:
+            problem = f"repeated in {name}" if repeated else f"missing from {name}"
+            more = f", and so are {len(faulty) - 1:,} more" * (len(faulty) > 1)
+            raise InputError(f"the key {faulty[0].as_py()!r:.60} is {problem}{more}")
+    return cells.to_numpy(pc.index_in(scored, labelled))

@@ -1,9 +1,10 @@
 """Files as batches of Arrow columns. Text formats give text, so no type is guessed."""
 
 import json
+import math
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,7 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from duckdb import ConstantExpression, FunctionExpression, SQLExpression
+from numpy.typing import NDArray
 
+from gpuauc.cli.cells import SOUND
 from gpuauc.cli.errors import InputError, explained, listing
 from gpuauc.cli.files import File
 
@@ -30,14 +33,20 @@ def database() -> duckdb.DuckDBPyConnection:
     return duckdb.connect(config=off | {"enable_external_file_cache": False, "temp_directory": ""})
 
 
+def stream(relation: duckdb.DuckDBPyRelation, rows: int) -> Batches:
+    """DuckDB's threads parse a few batches ahead while we convert one."""
+    database().execute(f"SET streaming_buffer_size = '{64 * rows * len(relation.columns)}B'")
+    return (batch.columns for batch in relation.to_arrow_reader(rows))
+
+
 class Table:
     """One file. Queries refer to its columns by position, so no name is ever part of one."""
 
     file: File
     names: list[str]
     batches: Callable[[Sequence[int], int], Batches]  # from positions, and rows a batch
-    numeric: Collection[int] = ()  # positions that are known to start with a number
-    decimal_comma = writes_na = False
+    decimal_comma = False
+    na_state = SOUND  # of a group called NA, which is a plain name wherever there are real nulls
     advice = ""  # for when a column is not found
 
     def locate(self, wanted: Sequence[str]) -> list[int]:
@@ -83,8 +92,8 @@ class Json(Table):
     """A record for each row, or one object with a list for each column."""
 
     def __init__(self, file: File) -> None:
-        with file.open() as stream:  # DuckDB reads this much at a time, so lines get a low limit
-            is_lines = re.search(rb"^\s*\[|\n\s*\{", stream.read(2**20))
+        is_lines = re.search(rb"^\s*\[|\n\s*\{", file.start(2**20))
+        # DuckDB reads this much at a time, so lines get a low limit.
         self.file, self.max_record = file, 2**24 if is_lines else 2**30
         records = self.scan({"record": "JSON"}, records="false").limit(KEY_RECORDS)
         shapes = sorted(records.aggregate("json_structure(record), count(*)").fetchall())
@@ -106,7 +115,7 @@ class Json(Table):
             columns = relation.project(", ".join(lists)).to_arrow_table().columns
             if not any(column.null_count for column in columns):
                 return self.in_batches(list(map(pc.list_flatten, columns)), positions, rows)
-        return (batch.columns for batch in relation.to_arrow_reader(rows))
+        return stream(relation, rows)
 
     def scan(self, columns: dict[str, str], records: str) -> duckdb.DuckDBPyRelation:
         return database().read_json(
@@ -129,10 +138,15 @@ class NumPy(Table):
         self.file, self.names = file, list(self.arrays)
 
     def batches(self, positions: Sequence[int], rows: int) -> Batches:
-        arrays = [np.atleast_1d(self.arrays[self.names[position]]) for position in positions]
-        flat = [(pa.array(array.ravel()), array[:1].size) for array in arrays]
-        columns = [pa.FixedSizeListArray.from_arrays(v, n) if n > 1 else v for v, n in flat]
+        columns = [to_arrow(self.arrays[self.names[position]]) for position in positions]
         return self.in_batches(columns, positions, rows)
+
+
+def to_arrow(array: NDArray[Any]) -> pa.Array:
+    """A matrix becomes a column of lists."""
+    items = pa.array(array.ravel().astype(array.dtype.newbyteorder("="), copy=False))
+    width = math.prod(array.shape[1:])
+    return pa.FixedSizeListArray.from_arrays(items, width) if width > 1 else items
 
 
 def loosely(name: str) -> str:

@@ -51,6 +51,22 @@ def test_keys_must_match_one_to_one(refusal, submitted, solved, message):
     assert message in refusal(f"{JOIN} --drop-missing")
 
 
+def test_trials_are_matched_on_both_of_their_names(report, refusal):
+    write("scores", "ann u1 0.1\nann u2 0.2\nbob u1 0.4\nbob u2 0.3\n")
+    write("trials", "bob u2 nontarget\nann u1 nontarget\nbob u1 target\nann u2 target\n")
+    line = "scores --no-header --score 3 --labels-from trials --label 3 --pos-label target --key 1"
+    assert "'ann' is repeated" in refusal(line)
+    assert roc_auc(report(f"{line} --key 2")) == 0.75
+
+
+def test_a_list_that_starts_with_zero_may_have_pandas_header(report, refusal):
+    write("pos", "0\n0.2\n0.4\n")
+    write("neg", "0\n0.1\n0.3\n")
+    assert "--score 0" in refusal(line := "--positives pos --negatives neg")
+    assert roc_auc(report(f"{line} --score 0")) == 0.75
+    assert roc_auc(report(f"{line} --no-header")) == pytest.approx(5.5 / 9)
+
+
 def test_a_score_list_for_each_class(report, refusal):
     write("pos.txt", "0.2\n\n0.4\n")
     write("neg-1.txt", "0.1\n")

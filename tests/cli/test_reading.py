@@ -71,6 +71,8 @@ CSV_VARIANTS = {
     "exponents": CSV.replace("0.05", "5E-2"),
     "decimal commas": CSV.replace(",", ";").replace(".", ","),
     "decimal commas in labels": "y;s\n0,0;,1\n1,0;,2\n0,0;,3\n1,0;,4\n0,0;,05\n",
+    "a title with a number": "seed,42\ny,s\n0,0.1\n1,0.2\n0,0.3\n1,0.4\n0,0.05\n",
+    "a header with a line break": CSV.replace("id", '"row\nid"'),
     "decimal commas between tabs": CSV.replace(",", "\t").replace(".", ","),
     "quoted decimal commas": 'y,s\n0,"0,1"\n1,"0,2"\n0,"0,3"\n1,"0,4"\n0,"0,05"\n',
     "spaces": CSV.replace(",", " "),
@@ -112,6 +114,8 @@ def test_csv_variants(report, content):
             "--no-quotes",
             ["--no-quotes"],
         ),
+        (CSV.replace("c,", '"Table\nf,1,2\ng,3,4\nend",'), "--quotes", ["--quotes"]),
+        ("fold,1,5\n" + CSV, "--header", ["--header"]),
         (CSV.encode("utf-16"), "--encoding", ["--encoding", "utf-16"]),
         (CSV.replace("a,", "é,").encode("cp1252"), "--encoding", ["--encoding", "cp1252"]),
         (relabel("ham", "spam"), "--pos-label", ["--pos-label", "spam"]),
@@ -334,11 +338,29 @@ def test_a_class_column_given_twice(refusal):
         "1,0\n0,1\n",  # pandas would count 0, 1
         "1,\n0,1\n0,0.2\n1,0.3\n",
         "a,1,0.9\nb,0,1\nc,0,0.2\nd,1,0.3\n",
+        "a,NA,NA\nb,0,1\nc,0,0.2\nd,1,0.3\n",
     ],
 )
 def test_a_row_of_numbers_is_never_found_as_the_header(refusal, rows):
     write("p.csv", rows)
     assert "--no-header" in refusal("p.csv --label 0 --score 1")
+
+
+@pytest.mark.parametrize("negative", ["0", "no"])
+def test_rows_above_the_header_are_no_titles(refusal, negative):
+    write("p.csv", "".join(sorted(relabel(negative, "1").replace("e,", "z,").splitlines(True))))
+    assert "no clear header" in refusal(f"p.csv {COLUMNS}")
+
+
+def test_any_numbers_are_a_header_if_they_are_said_to_be(report, refusal):
+    write("p.csv", "id,1,2\n" + ROWS)
+    assert "--header" in refusal("p.csv --label 1 --score 2")
+    assert summary(report("p.csv --label 1 --score 2 --header"), "2") == EXPECTED
+
+
+def test_dates_do_not_hide_decimal_commas(report):
+    write("p.csv", CSV.replace(",", ";").replace(".", ",").replace("a;", "31.12.2025;"))
+    assert summary(report(f"p.csv {COLUMNS} --group id")) == EXPECTED
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t", " ", "   "])
@@ -396,6 +418,11 @@ def test_npz(report, refusal, save):
     assert "length" in refusal("p.npz --label y --score short")
 
 
+def test_big_endian_arrays(report):
+    np.savez("p.npz", y=np.array(Y, ">i4"), s=np.array(S, ">f8"))
+    assert summary(report(f"p.npz {COLUMNS}")) == EXPECTED
+
+
 class Trap:
     def __reduce__(self):
         return open, ("sprung", "w")
@@ -451,8 +478,14 @@ def test_na_in_a_csv_is_no_group_unless_it_is_said_to_be(report, refusal):
     write_columns("p.csv", **columns)
     write_columns("p.parquet", **columns)
     assert "data row 3, column 'g'" in (message := refusal(f"p.csv {COLUMNS} --group g"))
-    assert "--keep-na" in message
-    for line, mean in ("p.csv --drop-missing", 1), ("p.csv --keep-na", 0.5), ("p.parquet", 0.5):
+    assert "--na name" in message
+    assert refusal(f"p.csv {COLUMNS} --group g --drop-missing") == message  # it may be Namibia
+    assert "--drop-missing" in refusal(f"p.csv {COLUMNS} --group g --na missing")
+    for line, mean in [
+        ("p.csv --na missing --drop-missing", 1),
+        ("p.csv --na name --drop-missing", 0.5),
+        ("p.parquet --drop-missing", 0.5),
+    ]:
         groups = report(f"{line} {COLUMNS} --group g")["models"]["s"]["groups"]
         assert groups["mean_roc_auc"] == mean
 
