@@ -243,11 +243,20 @@ print("", peak * (1 if sys.platform == "darwin" else 1024))
 """
 
 
-def _command_memory(machine):
-    problem = binary(machine, machine.scaled(100 * M))
+def _command_peak(problem):
     report, peak = ask.run_python("-c", PEAK_MEMORY, *ask.command_line(problem)).rsplit(maxsplit=1)
     check(ask.COMMAND.read(report), reference.both_areas(problem))
-    return int(peak) / 1e9
+    return int(peak)
+
+
+def _command_memory(machine):
+    return _command_peak(binary(machine, machine.scaled(100 * M))) / 1e9
+
+
+def _command_memory_over_lists(machine):
+    rows = machine.scaled(50 * K)
+    problem = multiclass(machine, rows, min(K, rows // 5), as_lists=True)
+    return _command_peak(problem) / problem.scores.nbytes
 
 
 CPU = [
@@ -276,6 +285,7 @@ CPU = [
     Limit("time: evaluate_pairs over products, 20k x 512", _pairs_over_products, 1.7, "times"),
     Limit("memory: evaluate_pairs, 200k x 128", lambda m: _many_pairs(m)[1], 1, "GB"),
     Limit("scaling: time a pair, 200k over 10k", lambda m: _many_pairs(m)[0], 1.3, "times"),
+    Limit("memory: command list column, 50k x 1k", _command_memory_over_lists, 3, "times its size"),
     Limit("bounds: Accumulator in 8 MB, 100M", _bounds_apart, 1e-4, "apart"),
     Limit("scaling: time a row, 100M over 10M", _slowdown_a_row, 1.5, "times"),
     *(

@@ -26,6 +26,7 @@ class Problem:
     on_host: bool = False  # everyone starts from host memory and pays for the copy
     as_tensors: bool = False  # the product gets PyTorch tensors on the host too
     file_format: str = "parquet"
+    as_lists: bool = False  # the file holds a matrix as one column of lists
     given: dict = field(default_factory=dict)  # arguments that the product gets in another form
 
     @property
@@ -52,6 +53,12 @@ class Problem:
         starts = range(0, len(self.labels), self.batch_size)
         return [[column[at : at + self.batch_size] for column in columns] for at in starts]
 
+    @property
+    def score_columns(self):
+        if self.scores.ndim == 1 or self.as_lists:
+            return ["score"]
+        return [f"p{column}" for column in range(self.scores.shape[1])]
+
     @cached_property
     def file(self):
         """The rows as a prediction file, which lasts as long as this problem."""
@@ -60,7 +67,14 @@ class Problem:
 
         self._folder = tempfile.TemporaryDirectory()
         path = str(Path(self._folder.name, f"predictions.{self.file_format}"))
-        table = pa.table({"label": self.labels.byte().numpy(), "score": self.scores.numpy()})
+        scores = self.scores.numpy()
+        labels = self.labels.byte() if scores.ndim == 1 else self.labels
+        if self.as_lists:
+            offsets = pa.array(range(0, scores.size + 1, scores.shape[1]), pa.int32())
+            columns = [pa.ListArray.from_arrays(offsets, scores.ravel())]
+        else:
+            columns = [scores] if scores.ndim == 1 else list(scores.T)
+        table = pa.table([labels.numpy(), *columns], ["label", *self.score_columns])
         (csv.write_csv if self.file_format == "csv" else parquet.write_table)(table, path)
         return path
 

@@ -113,12 +113,13 @@ def run_python(*arguments):
 
 
 def command_line(problem):
-    columns = ["--label", "label", "--score", "score"]
+    option = "--score" if problem.scores.ndim == 1 else "--class-scores"
+    columns = ["--label", "label", option, ",".join(problem.score_columns)]
     return ["-m", "gpuauc", problem.file, *columns, "--json", "--device", problem.machine.device]
 
 
 def _read_report(output):
-    model = json.loads(output)["models"]["score"]
+    [model] = json.loads(output)["models"].values()
     return [model["roc_auc"], model["average_precision"]]
 
 

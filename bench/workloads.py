@@ -145,6 +145,8 @@ def cpu_targets():
         aupro("aupro vs ADEval", target=1, peers=("ADEval",)),
         Workload("command Parquet", n, ask.COMMAND, binary, 3),
         Workload("command CSV", n, ask.COMMAND, CSV, 3),
+        Workload("command Parquet", imagenet, ask.COMMAND, multiclass, 3),
+        Workload("command CSV", imagenet, ask.COMMAND, partial(multiclass, file_format="csv"), 3),
     ]
 
 

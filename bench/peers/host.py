@@ -178,7 +178,8 @@ import pandas as pd
 from sklearn.metrics import average_precision_score, roc_auc_score
 path = sys.argv[1]
 rows = pd.read_csv(path, engine="pyarrow") if path.endswith("csv") else pd.read_parquet(path)
-print(roc_auc_score(rows.label, rows.score), average_precision_score(rows.label, rows.score))
+labels, scores = rows.pop("label").to_numpy(), rows.to_numpy().squeeze()
+print(roc_auc_score(labels, scores, multi_class="ovr"), average_precision_score(labels, scores))
 """
 
 
