@@ -45,7 +45,7 @@ class Csv(Table):
         else:
             usable = separators.replace(",", "") if options.decimal_comma else separators
             splitting = (s for s in usable if len(self.split(head[:1], s)[0]) > 1)
-            start, self.separator = 0, next(splitting, separators[0])
+            start, self.separator = 0, next(splitting, separators[-1])
             rows = self.split(head, self.separator)
             self.names = [str(n + 1) for n in range(len(rows[0]))]
         positions, first = self.locate(wanted), dict(enumerate(rows[0])) if rows else {}

@@ -68,7 +68,7 @@ def test_a_list_that_starts_with_zero_may_have_pandas_header(report, refusal):
 
 
 def test_a_score_list_for_each_class(report, refusal):
-    write("pos.txt", "0.2\n\n0.4\n")
+    write("pos.txt", "0.2\n\n 0.4\n  \n")
     write("neg-1.txt", "0.1\n")
     np.save("neg-2.npy", [0.3])
     result = report("--positives pos.txt --negatives neg-*")
