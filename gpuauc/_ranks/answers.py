@@ -24,6 +24,7 @@ from gpuauc._streams.group_keys import common_key_dtype
 from gpuauc._streams.grouped_state import GroupedState
 from gpuauc._streams.matrix_state import MatrixState
 from gpuauc._streams.matrix_store import joined_matrices
+from gpuauc._streams.options import check_grouped
 from gpuauc._streams.state import State, ranking
 
 FEW_BYTES = 1 << 20  # on all ranks together; up to here, each collective costs more than ranking
@@ -55,7 +56,7 @@ def scores_by_group(
 ) -> GroupedScores:
     with together(ranks):
         state, question = _state_of(accumulator), ask()
-        state.check_grouped()
+        check_grouped(state.options)
         summaries = meet(ranks, state, "scores_by_group", question)
         if not (dtypes := [s.key_dtype for s in summaries if s.key_dtype is not None]):
             raise NoRowsError

@@ -164,7 +164,7 @@ class Ranks:
     def _device_for(self, backend: Backend) -> torch.device:
         """All ranks must use one transport. Given both, NCCL is for rows that all lie on GPUs."""
         has_both = self._has_nccl and self._device is _HOST
-        if has_both and self.gather(np.array(backend.xp is not np)).all():
+        if has_both and self.gather(np.array(backend.name != str(_HOST))).all():
             return self._gpu
         return self._device
 

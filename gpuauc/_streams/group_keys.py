@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -38,7 +39,7 @@ class GroupKeys:
         is_used = backend.to_host(backend.xp.bincount(values, minlength=len(names))) > 0
         values, names = _recoded(backend, values, is_used.cumsum() - 1), names[is_used]
         if names.dtype == object:  # perhaps only for the sake of a dropped row's key
-            names = encode_array(names).names
+            names = _with_numpy_dates(encode_array(names).names)
         if names.dtype.kind in "iu":
             return cls.of(backend, backend.asarray(names)[values], None)
         return cls(values, _dtype_of(names), names)
@@ -120,6 +121,24 @@ def from_bytes(names: list[bytes], dtype: KeyDtype) -> Array:
     return np.array([x.decode(errors="surrogatepass") if is_str else x for x in names], object)
 
 
+def _with_numpy_dates(names: Array) -> Array:
+    """Python's dates and durations as NumPy's, which a file can hold. Others stay as they are."""
+    kinds = datetime.date | datetime.timedelta
+    if names.dtype != object or not all(isinstance(name, kinds) for name in names):
+        return names
+    return np.array(list(map(_as_numpy_date, names)))
+
+
+def _as_numpy_date(date: Any) -> Any:
+    if hasattr(date, "to_numpy"):  # pandas', which may have nanoseconds; it too gives UTC
+        return date.to_numpy()
+    if isinstance(date, datetime.timedelta):
+        return np.timedelta64(date)
+    if getattr(date, "tzinfo", None):
+        date = date.astimezone(datetime.UTC).replace(tzinfo=None)
+    return np.datetime64(date)
+
+
 def _dtype_of(names: Array) -> KeyDtype:
     if names.dtype.kind in "mM":
         return names.dtype  # type: ignore[no-any-return]
@@ -130,7 +149,7 @@ def _dtype_of(names: Array) -> KeyDtype:
     odd = next((name for name in examples if not isinstance(name, str)), None)
     raise TypeError(
         f"groups holds {odd!r}, but an Accumulator's keys must all be strings, integers of one "
-        "64-bit type, or datetime64. Convert every key with str()."
+        "64-bit type, or dates. Convert every key with str()."
     )
 
 

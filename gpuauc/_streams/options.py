@@ -83,8 +83,16 @@ def read_options(given: Options) -> Options:
 def check_groups_given(options: Options, groups: Any) -> None:
     if options.grouped and groups is None:
         raise ValueError("This Accumulator has grouped=True. Pass each row's key as groups=.")
-    if groups is not None and not options.grouped:
-        raise ValueError("This Accumulator keeps no groups. Create it with grouped=True.")
+    if groups is not None:
+        check_grouped(options)
+
+
+def check_grouped(options: Options) -> None:
+    if not options.grouped:
+        raise ValueError(
+            "This Accumulator keeps no groups. Create it with grouped=True, and pass groups= to "
+            "update()."
+        )
 
 
 def check_mergeable(ours: Options, theirs: Options, *, is_exact: bool) -> None:

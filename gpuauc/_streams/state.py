@@ -28,7 +28,7 @@ from gpuauc._streams.binary_state import BinaryState, joined
 from gpuauc._streams.entries import entries_of
 from gpuauc._streams.grouped_state import GroupedState
 from gpuauc._streams.matrix_state import MatrixState
-from gpuauc._streams.options import Options
+from gpuauc._streams.options import Options, check_grouped
 from gpuauc._streams.score_counts import (
     roc_auc_error_bound,
 )
@@ -61,13 +61,6 @@ class State:
                 "ranking is left. Raise max_bytes, or average over columns against the rest."
             )
 
-    def check_grouped(self) -> None:
-        if not self.options.grouped:
-            raise ValueError(
-                "This Accumulator keeps no groups. Create it with grouped=True, and pass groups= "
-                "to update()."
-            )
-
     def pooled(self) -> BinaryState | MatrixState | None:
         """The contents, without any groups."""
         if not isinstance(self.contents, GroupedState):
@@ -89,7 +82,7 @@ class State:
             return question.answer(contents, self.options.task)
 
     def scores_by_group(self, metric: Metric, origin: Origin) -> GroupedScores:
-        self.check_grouped()
+        check_grouped(self.options)
         if not isinstance(self.contents, GroupedState):
             raise NoRowsError
         with self.contents.backend, ranking():

@@ -7,9 +7,8 @@ import warnings
 
 import pytest
 
-PATIENCE = int(
-    os.environ.get("GPUAUC_TEST_PATIENCE", "120")
-)  # seconds; only a hang takes this long
+# In seconds. Only a hang takes this long, so lower it when you are looking for one.
+PATIENCE = int(os.environ.get("GPUAUC_TEST_PATIENCE", "120"))
 
 
 class Job:

@@ -5,6 +5,7 @@ import math
 import warnings
 from contextlib import nullcontext
 from functools import partial
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -474,7 +475,7 @@ def transport_chosen(group, rank, transports, ranks_on_gpus, bound):
     """For small values and for rows, with only the group's description made up."""
     from gpuauc._ranks.collectives import Ranks
 
-    backend = mock.Mock(xp=mock.Mock() if rank in ranks_on_gpus else np)
+    backend = SimpleNamespace(name="cuda:0" if rank in ranks_on_gpus else "cpu")
     with (
         mock.patch.object(dist, "get_backend_config", return_value=transports),
         mock.patch.object(type(group), "bound_device_id", bound and torch.device(bound)),

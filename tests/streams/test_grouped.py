@@ -138,6 +138,22 @@ def test_batches_may_differ_in_dtype(device, first, second, expected, order):
     assert found.weights.sum() == 4
 
 
+def test_pythons_dates_come_back_as_numpys(device):
+    pd = pytest.importorskip("pandas")
+    noon = datetime.datetime(2020, 1, 1, 12, tzinfo=datetime.UTC)
+    east = noon.astimezone(datetime.timezone(datetime.timedelta(hours=9)))
+    for first, second, expected in [
+        ([noon.date()], np.array(["2020-01-01"], "M8[s]"), np.datetime64("2020-01-01")),
+        ([east], pd.Series([noon]), np.datetime64("2020-01-01T12")),
+        ([datetime.timedelta(1)], np.array([24], "m8[h]"), np.timedelta64(1, "D")),
+    ]:
+        accumulator = Accumulator(grouped=True, device=device)
+        accumulator.update([0], [1], groups=first)
+        accumulator.update([1], [2], groups=second)
+        found = pickle.loads(pickle.dumps(accumulator)).grouped_roc_auc()
+        assert (list(found.groups), found.mean()) == ([expected], 1)
+
+
 @pytest.mark.parametrize("padding", [None, -100])
 def test_a_dropped_rows_key_does_not_count(device, padding):
     accumulator = Accumulator(grouped=True, device=device)
@@ -184,7 +200,7 @@ def test_a_batch_with_the_wrong_keys_teaches_no_label(device):
     assert accumulator.grouped_roc_auc().mean() == 1
 
 
-@pytest.mark.parametrize("keys", [["a", 1], [datetime.date.min] * 2, [-1, 2**63], [2**70, 1]])
+@pytest.mark.parametrize("keys", [["a", 1], [datetime.time.min] * 2, [-1, 2**63], [2**70, 1]])
 def test_keys_that_no_file_could_hold(keys):
     with pytest.raises(TypeError, match=r"str\(\)"):
         Accumulator(grouped=True).update([0, 1], [1, 2], groups=keys)
