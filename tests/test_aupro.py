@@ -99,6 +99,7 @@ def test_dropped_pixels_are_in_no_region(device):
         ([[0, 1]], [[-np.nan, 2]], "maps is NaN"),
         ([[0, 1]], [[1, np.nan]], "maps is NaN"),
         ([[0, 0]], [[1, np.nan]], "maps is NaN"),
+        ([np.eye(2), np.eye(3)], [np.eye(2), np.eye(3)], "one update for each"),
         ([0, 1], [1, 2], "regions need images"),
         (np.zeros((4, 4, 1)), np.zeros((4, 4, 1)), "regions need images"),
         (np.zeros((2, 3, 4, 4)), np.zeros((2, 3, 4, 4)), "one channel"),

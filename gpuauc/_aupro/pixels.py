@@ -34,6 +34,10 @@ def reading_images(
     masks: Any, maps: Any, options: LabelOptions, mask: Any, device: object
 ) -> Iterator[tuple[Batch, Shape]]:
     """On its backend: a batch of pixels, and each image's height and width."""
+    if isinstance(masks, list | tuple) and len({getattr(each, "shape", 0) for each in masks}) > 1:
+        raise ValueError(  # the usual advice is to pad, which would add normal pixels
+            "The images differ in size. Give them to an AuproAccumulator, one update for each."
+        )
     try:
         batch = read_batch(masks, maps, options, None, mask, device, score_name="maps")
         shape = _stack_shape("masks", batch.labels.shape)
