@@ -92,8 +92,15 @@ def _grouped_stream(problem):
 def _torchmetrics(problem):
     from gpuauc.torchmetrics import AUROC
 
-    metric = AUROC(task="binary").to(problem.scores.device)
+    metric = AUROC(**task_of(problem)).to(problem.scores.device)
     return partial(run_metric, metric, problem.batches(problem.scores, problem.labels))
+
+
+def task_of(problem):
+    """torchmetrics' keywords for a stream."""
+    if problem.scores.ndim == 1:
+        return {"task": "binary"}
+    return {"task": "multiclass", "num_classes": problem.scores.shape[1]}
 
 
 def run_metric(metric, batches, compute=True):

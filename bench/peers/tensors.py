@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from bench.peers.adapting import as_is, reader, require, widened
-from bench.questions import run_metric
+from bench.questions import run_metric, task_of
 
 
 def _array(tensor):
@@ -75,12 +75,12 @@ def with_torcheval(task, problem):
 
 
 def with_torchmetrics(task, problem):
-    from torchmetrics.classification import BinaryAUROC
+    from torchmetrics import AUROC
     from torchmetrics.functional import classification
 
     require(problem.weights is None, "weights")
     if task in ("stream", "updates"):
-        metric = BinaryAUROC(validate_args=False).to(problem.scores.device)
+        metric = AUROC(**task_of(problem), validate_args=False).to(problem.scores.device)
         return _torch_stream(task, problem, metric)
     names = {"roc_auc": "auroc", "partial": "auroc", "roc_curve": "roc"}
     name = (names | {"pr_curve": "precision_recall_curve"}).get(task, task)

@@ -55,10 +55,11 @@ class MatrixStore:
     def absorb(self, state: MatrixState) -> None:
         if len(self._states.items) - self._n_joined == _LOOSE_PIECES:
             self._join_loose_pieces()
-        if state.columns or not self._fits(self.nbytes + state.nbytes):
+        nbytes = state.nbytes
+        if state.columns or not self._fits(self.nbytes + nbytes):
             self._hold([self._joined([*self._states.items, state])])
         else:
-            self._states.append(state, state.n_given, state.nbytes)
+            self._states.append(state, state.n_given, nbytes)
 
     def contents(self) -> MatrixState:
         if not len(self._states.items) == self._n_joined == 1:

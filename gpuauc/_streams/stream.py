@@ -23,6 +23,7 @@ from gpuauc._streams.batch_checker import BatchChecker
 from gpuauc._streams.binary_store import HistogramStore, ScoreStore, binary_store
 from gpuauc._streams.grouped_state import GroupedState
 from gpuauc._streams.grouped_store import GroupedStore
+from gpuauc._streams.matrix_shortcut import MatrixShortcut
 from gpuauc._streams.matrix_store import MatrixStore
 from gpuauc._streams.options import Options, check_groups_given, check_mergeable
 from gpuauc._streams.pending import PendingBatches
@@ -209,6 +210,9 @@ class Stream:
     def _shortcut_like(
         self, y_true: Any, y_score: Any, store: Store, batch: Batch
     ) -> Shortcut | None:
+        if isinstance(store, MatrixStore):
+            suits = MatrixShortcut.suits(store, self.options, self._checker.negative)
+            return MatrixShortcut(store, self.options) if suits else None
         rows, codes = self._row_store(store, batch)
         is_plain = batch.keep is None and batch.class_axis is None
         if not (rows and codes and is_plain and type(y_true) is type(y_score)):

@@ -21,6 +21,7 @@ from gpuauc._streams.accumulator import Accumulator
 from gpuauc._streams.matrix_state import MatrixState
 from gpuauc._streams.options import MIN_BYTES_PER_COLUMN
 from gpuauc._streams.state import State
+from gpuauc._torch import untraced
 from gpuauc.torchmetrics._job import Job
 from gpuauc.torchmetrics._store import (
     HIGHEST_PROBABILITY,
@@ -77,6 +78,7 @@ class BinnedStore(Store):
             for name in names[self.options.softmax]
         }
 
+    @untraced
     def update(self, preds: Tensor, target: Tensor, weights: Tensor | None) -> None:
         preds = torch.as_tensor(preds).detach()
         if self.options.task == "binary" and preds.numel() != math.prod(target.shape):

@@ -13,7 +13,6 @@ from torchmetrics.utilities.plot import plot_curve
 
 from gpuauc._inputs.batch import Task
 from gpuauc._metrics.trapezoid import auc
-from gpuauc._torch import untraced
 from gpuauc.torchmetrics import _arguments, _families
 from gpuauc.torchmetrics._families import Family
 from gpuauc.torchmetrics._job import Job
@@ -83,7 +82,6 @@ class Classification(StoredMetric[Result]):
         self._keep_rows_in(store)
         vars(self).update(given, thresholds=store.thresholds, _warned_of=[])
 
-    @untraced
     def update(self, preds: Tensor, target: Tensor, *, sample_weight: Any = None) -> None:
         """Copy a batch in. ``sample_weight`` has one value for each row, or for each target."""
         if sample_weight is not None:

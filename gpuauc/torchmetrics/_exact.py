@@ -14,6 +14,7 @@ from torchmetrics.utilities.data import dim_zero_cat
 from gpuauc._streams.accumulator import Accumulator
 from gpuauc._streams.matrix_state import MatrixState
 from gpuauc._streams.state import State
+from gpuauc._torch import untraced
 from gpuauc.torchmetrics._job import ALONE, Job
 from gpuauc.torchmetrics._store import (
     HIGHEST_PROBABILITY,
@@ -43,10 +44,19 @@ class ExactStore(Store):
         return super()._empty_accumulators()
 
     def update(self, preds: Tensor, target: Tensor, weights: Tensor | None) -> None:
+        if self.options.max_bytes and self._decides:
+            self._update_bounded(preds, target, weights)
+        else:
+            self.accumulators[MAIN].update(target, preds, sample_weight=weights)
+
+    @untraced
+    def _update_bounded(self, preds: Tensor, target: Tensor, weights: Tensor | None) -> None:
+        """These rows will not stay whole, so the first ones decide.
+
+        If they are probabilities, the accumulator refuses any logits that follow.
+        """
         accumulator = self.accumulators[MAIN]
-        if self.options.max_bytes and self._decides and accumulator._stream.store is None:
-            # These rows will not stay whole, so the first ones decide. If they are probabilities,
-            # the accumulator refuses any logits that follow.
+        if accumulator._stream.store is None:
             first = with_options(accumulator, softmax=False, max_bytes=None)
             first.update(target, preds, sample_weight=weights)
             if score_range(first._stream.sound_state()) is None:
@@ -85,7 +95,7 @@ class ExactStore(Store):
         preds = preds.to(torch.promote_types(preds.dtype, torch.float32))
         if (n_classes := self.options.num_classes) and preds.ndim == 1:  # flat, for "micro"
             preds, target = preds.view(-1, n_classes), target.view(-1, n_classes).argmax(1)
-        as_given = self._empty_accumulators()[MAIN]
+        as_given = self._empty[MAIN]._empty_twin()
         as_logits = _with_softmax(as_given) if self._decides else as_given._empty_twin()
         as_given.update(target, preds)
         as_logits.update(target, preds.log() if n_classes else preds.logit())

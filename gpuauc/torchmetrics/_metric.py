@@ -16,6 +16,8 @@ from gpuauc.torchmetrics._store import MAIN, Store
 
 Result = TypeVar("Result")
 STATE = "rows"
+# ``Module.__setattr__`` is slow, and has nothing to do for these.
+_SET_EACH_STEP = {STATE, "_computed", "_update_count", "_forward_cache", "_enable_grad", "_to_sync"}
 
 
 class StoredMetric(Metric, Generic[Result]):
@@ -151,7 +153,7 @@ class StoredMetric(Metric, Generic[Result]):
         return result
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("_computed", "_update_count"):  # set in each update, where a Module is slow
+        if name in _SET_EACH_STEP:
             vars(self)[name] = value
         else:
             super().__setattr__(name, value)

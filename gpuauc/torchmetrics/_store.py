@@ -30,7 +30,8 @@ class Store:
     def __init__(self, template: Accumulator, thresholds: Tensor | None = None) -> None:
         self.template, self.thresholds = template, thresholds
         self.options: Options = template._stream.options
-        self.accumulators = self._empty_accumulators()
+        self._empty = self._empty_accumulators()
+        self.accumulators = {name: each._empty_twin() for name, each in self._empty.items()}
 
     def _empty_accumulators(self) -> dict[str, Accumulator]:
         return {MAIN: self.template._empty_twin()}
@@ -45,7 +46,7 @@ class Store:
 
     def emptied(self) -> Self:
         twin = copy.copy(self)
-        twin.accumulators = self._empty_accumulators()
+        twin.accumulators = {name: each._empty_twin() for name, each in self._empty.items()}
         return twin
 
     def mapped(self, function: Callable[[Accumulator], Accumulator]) -> Self:

@@ -14,7 +14,6 @@ from gpuauc._inputs.options import check_choice, check_max_fpr, read_count
 from gpuauc._metrics.roc_auc import roc_auc_up_to
 from gpuauc._ranking.tally import NoRowsError
 from gpuauc._streams.accumulator import Accumulator
-from gpuauc._torch import untraced
 from gpuauc._warnings import warn
 from gpuauc.torchmetrics._job import Job
 from gpuauc.torchmetrics._metric import StoredMetric
@@ -77,7 +76,6 @@ class RetrievalAUROC(StoredMetric[Tensor]):
         template = Accumulator(ignore_index=ignore_index, device=device, grouped=True)
         self._keep_rows_in(QueryStore(template))
 
-    @untraced
     def update(self, preds: Tensor, target: Tensor, indexes: Tensor) -> None:
         """Copy a batch in. ``indexes`` names each row's query."""
         if indexes is None:

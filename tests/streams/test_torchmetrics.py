@@ -294,8 +294,9 @@ def test_a_bad_batch_in_forward_spoils_no_other(on_three_ranks, preds):
     assert on_three_ranks(forward_with_a_fault, preds) == [1] * 3
 
 
-def test_inside_a_compiled_step(place):
-    metric, accumulator = ours.AUROC("binary").to(place), gpuauc.Accumulator()
+@pytest.mark.parametrize("thresholds", [None, 1000])
+def test_inside_a_compiled_step(place, thresholds):
+    metric, accumulator = ours.AUROC("binary", thresholds).to(place), gpuauc.Accumulator()
 
     @torch.compile(backend="eager")
     def step(preds, target):

@@ -1,5 +1,6 @@
 """Every class and function of the curve family, beside torchmetrics' own."""
 
+import functools
 import importlib
 import inspect
 
@@ -199,3 +200,26 @@ def test_plot(name, task):
         drawn.append((axes.get_xlabel(), axes.get_ylabel(), lines))
         pyplot.close(figure)
     assert drawn[0] == drawn[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "thresholds"),
+    [
+        ("LogAUC", "multiclass", None),
+        ("PrecisionAtFixedRecall", "multiclass", None),
+        ("PrecisionAtFixedRecall", "binary", [0.3, 0.5]),
+        ("AveragePrecision", "multiclass", 9),
+        ("ROC", "multilabel", 9),
+    ],
+)
+def test_rows_on_either_backend(device, monkeypatch, name, task, thresholds):
+    """Host tensors, so that the emulator can run this too."""
+    preds, target, keywords = problem(task, "cpu")
+    batch = preds[:40].logit(), target[:40]
+    function = getattr(ours.functional, FAMILY[name][0])
+    keywords |= FAMILY[name][1] | {"thresholds": thresholds}
+    expected = function(*batch, **keywords)
+    monkeypatch.setattr(
+        ours._arguments, "new_store", functools.partial(ours._arguments.new_store, device=device)
+    )
+    assert_same(function(*batch, **keywords), expected)

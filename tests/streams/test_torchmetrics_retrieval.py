@@ -85,3 +85,13 @@ def share_of_queries(group, rank, top_k):
 def test_queries_span_ranks(on_three_ranks, top_k):
     expected = ours.RetrievalAUROC("skip", -100, top_k)(*queries()).item()
     assert on_three_ranks(share_of_queries, top_k) == [expected] * 3
+
+
+def test_top_k_on_either_backend(device):
+    """Host tensors, so that the emulator can run this too."""
+    metric = ours.RetrievalAUROC("skip", -100, 3)
+    expected = metric(*queries())
+    rows = gpuauc.Accumulator(ignore_index=-100, device=device, grouped=True)
+    metric._keep_rows_in(ours._queries.QueryStore(rows))
+    metric.update(*queries())
+    assert metric.compute() == expected
