@@ -69,7 +69,8 @@ def read_task(task: Any) -> Task:
 
 def read_average(family: Family[Any], task: Task, average: Any) -> str | None:
     """None where torchmetrics takes an ``average`` with its ``task``, and then does not use it."""
-    average = None if (name := getattr(average, "value", average)) == "none" else name
+    name = getattr(average, "value", average)
+    average = None if name in ("none", "None") else name  # torchmetrics' enum has the second
     check_choice("average", average, family.averages)
     return average if "average" in family.order[task] else None
 
@@ -93,8 +94,8 @@ def new_store(
         raise ValueError('average="samples" needs whole rows. Leave thresholds= out.')
     if thresholds is not None and given["max_bytes"] is not None:
         raise ValueError("thresholds= already fixes the memory. Leave it or max_bytes= out.")
-    if softmax and task != "multiclass":
-        raise ValueError(f"softmax=True is for multi-class input, not {task}. Leave it out.")
+    if thresholds is not None and softmax and task == "binary":
+        raise ValueError("With thresholds=, pass one score for each target, and no softmax=.")
     template = Accumulator(
         **counts,
         ignore_index=given["ignore_index"],

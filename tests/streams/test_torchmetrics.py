@@ -496,3 +496,10 @@ def test_every_kind_of_result_covers_all_ranks(on_three_ranks, name, keywords, t
     expected = alone(*early_and_late_logits("cpu"))
     for result in on_three_ranks(logits_on_one_rank, name, keywords):
         torch.testing.assert_close(pickle.loads(result), expected)
+
+
+def test_two_logits_as_the_error_advises():
+    batch = tensors("cpu", [[0.0, 3.0], [1.0, 3.0], [5.0, 6.0]], [1, 0, 0])
+    with refuses("softmax=True"):
+        ours.AUROC("binary")(*batch)
+    assert ours.AUROC("binary", softmax=True)(*batch) == 1
