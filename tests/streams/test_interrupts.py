@@ -53,15 +53,16 @@ def traced(action, visit):
 
 
 def interrupted(make, call):
-    """A new accumulator for each place in ``call(accumulator)``, stopped at its last visit."""
+    """New accumulators, each stopped at the first or the last visit to a place in the call."""
     places = []
     call(make())  # fill the caches, so that every run takes one path
     traced(partial(call, make()), places.append)
-    for last in {place: step for step, place in enumerate(places)}.values():
+    last_visits = {place: step for step, place in enumerate(places)}
+    for visit in sorted({*map(places.index, last_visits), *last_visits.values()}):
         accumulator, steps = make(), itertools.count()
 
-        def stop(_, last=last, steps=steps):
-            if next(steps) == last:
+        def stop(_, visit=visit, steps=steps):
+            if next(steps) == visit:
                 raise KeyboardInterrupt
 
         with pytest.raises(KeyboardInterrupt):
