@@ -24,7 +24,7 @@ from gpuauc._pairs.evaluation import evaluate_pairs
 from gpuauc._streams.accumulator import Accumulator
 from gpuauc._warnings import UndefinedMetricWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Accumulator",
