@@ -22,7 +22,7 @@ from gpuauc._inputs.entry_point import entry_point
 from gpuauc._inputs.options import check_choice, read_flag
 from gpuauc._pairs.counting import Team, TileCounter
 from gpuauc._pairs.embeddings import Embeddings, Labelled, read_labelled
-from gpuauc._pairs.similarity import SIMILARITIES
+from gpuauc._pairs.similarity import SIMILARITIES, similarity_of
 from gpuauc._pairs.tiles import Layout
 from gpuauc._progress import progress_bar
 
@@ -100,7 +100,8 @@ class Job:
         backend, layout, is_shown = self.backend, self.layout, self.progress and not team.rank
         n_pairs = layout.n_pos + layout.n_neg
         with progress_bar("Pairs", n_pairs, "pairs", is_shown=is_shown) as report, backend:
-            similarity = SIMILARITIES[self.similarity](
+            similarity = similarity_of(
+                self.similarity,
                 Embeddings.of(backend, self.probes),
                 self.gallery and Embeddings.of(backend, self.gallery),
             )

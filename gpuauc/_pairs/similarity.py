@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from gpuauc._backends.keys import FLOAT32, FLOAT64, Array
-from gpuauc._inputs.errors import located
+from gpuauc._inputs.errors import is_whole, located
 from gpuauc._pairs.embeddings import Embeddings
 
 _CENTRE_SAMPLE = 63  # rows
+_LARGEST_CODE = 1 << 16  # so that sums of products stay exact in float64
 
 
 class Dot:
     """Holds the vectors in the order of their identities. Use it inside ``with backend:``."""
 
     is_distance = False  # if so, the scores are negated distances
+    _is_wide = False  # if so, the products are float64 whatever the scores are
 
     def __init__(self, probes: Embeddings, gallery: Embeddings | None) -> None:
         sides = [probes] if gallery is None else [probes, gallery]
@@ -28,10 +32,6 @@ class Dot:
     def scores(self, products: Array, rows: slice, columns: slice) -> Array:
         """From the products of some probes and some of the gallery, which it may overwrite."""
         return products
-
-    @property
-    def _product_dtype(self) -> np.dtype[np.floating]:
-        return self.format.storage
 
     def _check(self, sides: list[Embeddings], magnitudes: list[Array]) -> None:
         self._check_range(sides, float(magnitudes[0].max()), float(magnitudes[-1].max()))
@@ -50,7 +50,8 @@ class Dot:
         return wide
 
     def _vectors(self, side: Embeddings) -> Array:
-        vectors = self.backend.xp.empty(side.stored.shape, self._product_dtype)
+        dtype = np.float64 if self._is_wide else self.format.storage
+        vectors = self.backend.xp.empty(side.stored.shape, dtype)
 
         def fill(rows: slice) -> None:
             vectors[rows] = self._transformed(side.widened(side.order[rows]))
@@ -58,8 +59,24 @@ class Dot:
         self.backend.map(fill, side.blocks())
         return vectors
 
+    def _find_squares(self, probes: Embeddings, gallery: Embeddings | None) -> None:
+        """Each vector's squared length."""
+        concatenate = self.backend.xp.concatenate
+        self._probe_squares, self._gallery_squares = (
+            concatenate([(vectors[rows] ** 2).sum(axis=1) for rows in side.blocks()])
+            for vectors, side in [(self.probes, probes), (self.gallery, gallery or probes)]
+        )
+
 
 class Cosine(Dot):
+    """The product of unit vectors."""
+
+    def scores(self, products: Array, rows: slice, columns: slice) -> Array:
+        # Equal vectors miss 1 by rounding alone, which grows as the root of the number of terms.
+        rounding = (self.probes.shape[1] ** 0.5 + 2) * float(np.finfo(products.dtype).eps)
+        self.backend.xp.copyto(products, 1.0, where=products >= 1 - rounding)
+        return products.clip(-1.0, 1.0, out=products)
+
     def _check(self, sides: list[Embeddings], magnitudes: list[Array]) -> None:
         for side, greatest in zip(sides, magnitudes, strict=True):
             if not greatest.all():
@@ -74,13 +91,51 @@ class Cosine(Dot):
         return wide
 
 
+class CosineOfCodes(Cosine):
+    """For whole numbers, whose cosines often tie. Unit vectors would round those ties apart.
+
+    Their products and squared lengths are exact in float64, so one division gives equal cosines
+    the same square.
+    """
+
+    _is_wide = True
+
+    def __init__(self, probes: Embeddings, gallery: Embeddings | None) -> None:
+        super().__init__(probes, gallery)
+        self._find_squares(probes, gallery)
+
+    @staticmethod
+    def suits(side: Embeddings) -> bool:
+        """Ordinary floats fail in the first block."""
+        for rows in side.blocks():
+            codes = _as_codes(side.backend.xp, side.widened(rows))
+            if not (is_whole(codes) & (abs(codes) <= _LARGEST_CODE)).all():
+                return False
+        return True
+
+    def scores(self, products: Array, rows: slice, columns: slice) -> Array:
+        xp, squares = self.backend.xp, products * products
+        squares /= self._probe_squares[rows, np.newaxis] * self._gallery_squares[columns]
+        return xp.copysign(xp.sqrt(squares), products).astype(self.format.storage)
+
+    def _transformed(self, wide: Array) -> Array:
+        return _as_codes(self.backend.xp, wide)
+
+
+def _as_codes(xp: Any, wide: Array) -> Array:
+    """A row whose values have one size beside zero, as a normalised binary code has, as signs."""
+    sizes = abs(wide)
+    has_one_size = ((sizes == sizes.max(axis=1, keepdims=True)) | (sizes == 0)).all(axis=1)
+    return xp.where(has_one_size[:, np.newaxis], xp.sign(wide), wide)
+
+
 class Euclidean(Dot):
     """A squared distance is ``|a|^2 + |b|^2 - 2ab``, which cancels where a and b are close.
 
     So the products are float64, and the origin moves into the data.
     """
 
-    is_distance = True
+    is_distance = _is_wide = True
 
     def __init__(self, probes: Embeddings, gallery: Embeddings | None) -> None:
         backend, step = probes.backend, len(probes.stored) // _CENTRE_SAMPLE + 1
@@ -88,8 +143,7 @@ class Euclidean(Dot):
         # A median that is one of the values, so that whole numbers stay whole and keep their ties.
         self._centre = backend.asarray(np.sort(sample, axis=0)[len(sample) // 2])
         super().__init__(probes, gallery)
-        self._probe_squares = self._squares(self.probes, probes.blocks())
-        self._gallery_squares = self._squares(self.gallery, (gallery or probes).blocks())
+        self._find_squares(probes, gallery)
 
     def scores(self, products: Array, rows: slice, columns: slice) -> Array:
         squares = self._probe_squares[rows, np.newaxis] + self._gallery_squares[columns]
@@ -102,10 +156,6 @@ class Euclidean(Dot):
         distances *= -1
         return distances
 
-    @property
-    def _product_dtype(self) -> np.dtype[np.floating]:
-        return FLOAT64.storage
-
     def _check(self, sides: list[Embeddings], magnitudes: list[Array]) -> None:
         greatest = max(float(each.max()) for each in magnitudes)
         self._check_range(sides, greatest, greatest)
@@ -113,8 +163,11 @@ class Euclidean(Dot):
     def _transformed(self, wide: Array) -> Array:
         return wide - self._centre
 
-    def _squares(self, vectors: Array, blocks: list[slice]) -> Array:
-        return self.backend.xp.concatenate([(vectors[rows] ** 2).sum(axis=1) for rows in blocks])
-
 
 SIMILARITIES: dict[str, type[Dot]] = {"cosine": Cosine, "dot": Dot, "euclidean": Euclidean}
+
+
+def similarity_of(name: str, probes: Embeddings, gallery: Embeddings | None) -> Dot:
+    sides = [probes] if gallery is None else [probes, gallery]
+    are_codes = name == "cosine" and all(map(CosineOfCodes.suits, sides))
+    return (CosineOfCodes if are_codes else SIMILARITIES[name])(probes, gallery)

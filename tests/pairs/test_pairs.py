@@ -225,3 +225,25 @@ def test_most_negatives_lie_below_every_positive(spread, device):
     whole = gpuauc.evaluate(labels, scores.astype(np.float32))
     assert ours.mann_whitney_u() == whole.mann_whitney_u()
     assert to_numpy(ours.roc_curve()[2])[-1] == -whole.roc_curve()[2][-1]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("width", [3, 64, 2048])
+def test_copies_have_a_cosine_of_exactly_one(width, dtype, device):
+    embeddings = np.random.default_rng(0).normal(size=(50, width)).astype(dtype).repeat(2, axis=0)
+    ours = evaluate_pairs(embeddings, np.arange(100) // 2, thresholds=1, device=device)
+    assert ours.at_threshold(1)[:3] == (1, 50, 0)
+    assert to_numpy(ours.roc_curve()[2])[1] == 1
+
+
+@pytest.mark.parametrize("kind", ["signs", "normalised signs", "bits", "counts"])
+def test_codes_keep_their_ties_under_cosine(kind, device):
+    rng, ids = np.random.default_rng(0), np.arange(60) % 6
+    values = rng.normal(size=(6, 12))[ids] + rng.normal(size=(60, 12))
+    codes = {"bits": values > 0, "counts": values.round()}.get(kind, np.sign(values)).astype("i1")
+    given = codes / 12**0.5 if kind == "normalised signs" else codes
+    labels, cosines = every_pair("cosine", codes, ids)
+    whole = gpuauc.evaluate(labels, cosines.round(9))
+    ours = evaluate_pairs(given, ids, device=device)
+    assert ours.mann_whitney_u() == whole.mann_whitney_u()
+    assert_close(ours.average_precision(), whole.average_precision())
