@@ -88,11 +88,9 @@ def _over_rows(
     estimate = estimate_of_mean(value, values, weights)
     if estimate.terms is not None:
         estimate.terms = matrix.backend.asarray(estimate.terms)
-    return (
-        estimate
-        if plan.method == "auto"
-        else replace(estimate, df=math.inf, allowance=NO_ALLOWANCE)
-    )
+    if plan.method == "delong":
+        estimate.df, estimate.allowance = math.inf, NO_ALLOWANCE
+    return estimate
 
 
 def _over_pairs(
