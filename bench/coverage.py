@@ -50,7 +50,7 @@ class Binary:
         labels, noises, keywords = self.design.draw(rng, len(self.models))
         luck = rng.random(len(labels))
         scores = [
-            each.scores(values, labels & (luck >= each.missed))
+            each.scores(values, labels, luck < each.missed)
             for each, values in zip(self.models, noises, strict=True)
         ]
         function = gpuauc.compare if len(scores) > 1 else gpuauc.confidence_interval
@@ -148,6 +148,11 @@ class Checkpoints:
         return gpuauc.Interval(0.0, float(least < 0.05), 1.0, 0.0)
 
 
+def _last(share):
+    """A model that is perfect but for ``share`` of the positives, which it ranks last."""
+    return Model(50, missed=share, missed_shift=-50)
+
+
 def scenarios() -> Iterator[Binary | Columns | Groups | Checkpoints]:
     plain, rare, few = Design(150, 350), Design(30, 3000), Design(50, 50)
     fair, good = model(0.8), model(0.99)
@@ -158,11 +163,20 @@ def scenarios() -> Iterator[Binary | Columns | Groups | Checkpoints]:
     yield Binary("ROC AUC 0.95, 500 + 500 rows", Design(500, 500), [model(0.95)])
     yield Binary("ROC AUC 0.99, 50 + 50 rows", few, [good])
     yield Binary("ROC AUC 0.99, 2,000 + 2,000 rows", Design(2000, 2000), [good])
+    yield Binary("ROC AUC 0.999, 20,000 + 20,000 rows", Design(20_000, 20_000), [model(0.999)])
+    yield Binary("ROC AUC 0.6, 30 + 30 rows", Design(30, 30), [model(0.6)])
     for auc, n_pos in (0.99, 10), (0.99, 30), (0.99, 100), (0.999, 30), (0.9999, 100):
         design = Design(n_pos, 100_000 - n_pos)
         yield Binary(f"ROC AUC {auc}, {n_pos} positives in 100,000", design, [model(auc)])
     name = "ROC AUC 0.99, 100 positives in 100,000, 1% like negatives"
     yield Binary(name, Design(100, 99_900), [model(0.99, missed=0.01)])
+    # All of a test set's positives can lack a kind that is rare, and then none shows its variance.
+    for share in 0.05, 0.08, 0.14:
+        name = f"30 positives, {share:.0%} of which come last"
+        yield Binary(name, rare, [_last(share)])
+        yield Binary(f"compare: {name}, or normal", rare, [model(1 - share), _last(share)])
+    for auc in 0.535, 0.57, 0.95:
+        yield Binary(f"ROC AUC {auc}, 30 positives, hard predictions", rare, [model(auc, cut=2.33)])
     for n in 200, 500, 1000:
         yield Binary(f"TPR at FPR 0.001, {n} + {n} rows", Design(n, n), [good], tpr_at(0.001))
     for auc, n_pos in (0.8, 10), (0.8, 150), (0.99, 10), (0.99, 100), (0.9999, 30):
@@ -235,7 +249,17 @@ def scenarios() -> Iterator[Binary | Columns | Groups | Checkpoints]:
     yield Columns("TPR at FPR 0.01, 10 classes", 500, 10, 0.95, tpr_at(0.01))
     yield Columns("partial area to 0.01, 10 classes", 500, 10, 0.95, {"max_fpr": 0.01})
 
-    for n_groups, n_rows, auc in (5, 200, 0.8), (20, 50, 0.99), (500, 6, 0.8):
+    for n_groups, n_rows, auc in [
+        (3, 200, 0.9),
+        (5, 200, 0.8),
+        (5, 2000, 0.99),
+        (10, 2000, 0.92),
+        (10, 2000, 0.999),
+        (20, 50, 0.99),
+        (50, 200, 0.99),
+        (100, 10, 0.99),
+        (500, 6, 0.8),
+    ]:
         yield Groups(f"mean ROC AUC {auc}, {n_groups} groups of {n_rows}", n_groups, n_rows, auc)
     yield Checkpoints("compare_models: 10 equal models, ROC AUC 0.8", 10, plain, 0.8)
     yield Checkpoints("compare_models: 5 equal models, ROC AUC 0.99", 5, rare, 0.99)

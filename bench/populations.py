@@ -27,11 +27,16 @@ class Model:
     shape: str = "normal"
     spread: float = 1.0  # of the positives
     missed: float = 0.0
+    missed_shift: float = 0.0  # far below zero, the missed positives come last
     step: float = 0.0  # that scores are rounded to
+    cut: float | None = None  # makes hard predictions: whether a score is above it
 
-    def scores(self, noise, is_found):
-        scores = SHAPES[self.shape](noise)
-        scores = np.where(is_found, self.shift + self.spread * scores, scores)
+    def scores(self, noise, is_positive, is_missed=np.False_):
+        plain = SHAPES[self.shape](noise)
+        positive = np.where(is_missed, self.missed_shift + plain, self.shift + self.spread * plain)
+        scores = np.where(is_positive, positive, plain)
+        if self.cut is not None:
+            return 1.0 * (scores > self.cut)
         return np.round(scores / self.step) if self.step else scores
 
     def truth(self, prevalence=0.5, metric="roc_auc", max_fpr=None, min_tpr=None):
@@ -39,7 +44,7 @@ class Model:
         kinds = np.arange(3).repeat(len(GRID))
         population = gpuauc.evaluate(
             kinds > 0,
-            self.scores(np.tile(GRID, 3), kinds == 2),
+            self.scores(np.tile(GRID, 3), kinds > 0, kinds == 1),
             sample_weight=np.outer(shares, DENSITY).ravel(),
             device="cpu",
         )

@@ -95,8 +95,10 @@ class GroupedScores(_Columns):
         tail = read_tail(confidence_level)
         with (backend := select_backend("auto", origin_of(self.values))):
             values, weights = self._defined(backend, weight)
+            pos, neg = self._of_defined(backend, self.n_pos, self.n_neg)[1:]
+            sizes = backend.xp.minimum(pos, neg).clip(1, None)
             mean = _mean(values, weights)
-            estimate = estimate_of_mean(mean, backend.to_host(values), backend.to_host(weights))
+            estimate = estimate_of_mean(mean, *map(backend.to_host, (values, weights, sizes)))
         return interval_around(mean, spread_of(estimate), tail)
 
     @untraced
@@ -113,17 +115,21 @@ class GroupedScores(_Columns):
                 "These scores do not hold their groups' weights, as when an earlier version saved "
                 "them. Compute them again, or pass weight='rows' if they had no sample_weight."
             )
-        arrays = self.values, self.weights if weight == "weights" else self.n_pos, self.n_neg
-        values, first, neg = (read_argument("values", x).as_numbers(backend) for x in arrays)
-        is_defined = values == values
-        values, weights = values[is_defined], 1.0 * first[is_defined]
+        first = self.weights if weight == "weights" else self.n_pos
+        values, weights, neg = self._of_defined(backend, first, self.n_neg)
         if weight == "uniform":
             weights = backend.xp.ones(len(values))
         elif weight == "rows":
-            weights += neg[is_defined]
+            weights += neg
         elif weight == "pairs":
-            weights *= neg[is_defined]
+            weights *= neg
         return values, weights
+
+    def _of_defined(self, backend: Backend, *columns: Any) -> list[Array]:
+        """As floats: the values that are not NaN, and those groups' part of each column."""
+        arrays = [read_argument("values", x).as_numbers(backend) for x in (self.values, *columns)]
+        is_defined = arrays[0] == arrays[0]
+        return [1.0 * array[is_defined] for array in arrays]
 
 
 def _mean(values: Array, weights: Array) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,8 @@ from gpuauc._ranking.tally import count_up_to, totals
 
 # CuPy's running sums of floats vary from run to run. Those of integers do not.
 _FIXED_POINT = 2.0**50
+# A kind of row that is expected 1.96 * 1.4 times is absent from under 7% of samples.
+_REACH = 1.4
 
 
 class RocAuc(Influence):
@@ -41,8 +44,8 @@ class RocAuc(Influence):
         swapped = replace(self.tally, tp=self.tally.fp, fp=self.tally.tp)
         return _mean_square(swapped, 1 - self.value), _mean_square(self.tally, self.value)
 
-    def allowance(self, sizes: Pair, t: float) -> Allowance:
-        return _roc_auc_allowance(self.value, sizes)
+    def allowance(self, sizes: Pair, variance: float, t: float) -> Allowance:
+        return _roc_auc_allowance(self.value, variance, min(sizes))
 
 
 class Placements:
@@ -77,13 +80,20 @@ class Placements:
         self.backend.map(fill, self.blocks)
         return values
 
-    def allowance(self, sizes: Pair, t: float) -> Allowance:
-        return _roc_auc_allowance(self.count.share, sizes)
+    def allowance(self, sizes: Pair, variance: float, t: float) -> Allowance:
+        return _roc_auc_allowance(self.count.share, variance, min(sizes))
 
 
-def _roc_auc_allowance(value: float, sizes: Pair) -> Allowance:
-    # Half the reach of other metrics: a positive that scores like a negative still wins half.
-    return Allowance(unseen_row(value, min(sizes), reach=1))
+def _roc_auc_allowance(value: float, variance: float, size: float) -> Allowance:
+    """For an unseen row that scores like the other class, or beyond all of it.
+
+    The first loses half its pairs, and counts less as the variance comes to speak for it. The
+    second loses all. It counts as far as the errors seen are all or nothing too, which gives the
+    greatest variance possible, or are too few to tell.
+    """
+    seen, most = variance * size**2, value * (1 - value) * size  # in whole rows
+    move = max(0.5 / math.sqrt(1 + seen / 2), (seen + 1) / (most + 1))
+    return Allowance((_REACH * min(move, value) / size, _REACH * min(move, 1 - value) / size))
 
 
 def _mean_square(tally: Tally, mean: float) -> float:
@@ -120,7 +130,7 @@ class PartialRocAuc(Influence):
         neg = xp.where(is_whole, tpr.through - self.last_tpr, 0.0) - inside**2 * tpr.own / 2
         return self.scale * (neg / limit + self.last_tpr - self.mean_tpr), self.scale * pos
 
-    def allowance(self, sizes: Pair, t: float) -> Allowance:
+    def allowance(self, sizes: Pair, variance: float, t: float) -> Allowance:
         neg, pos = sizes
         step = min(1 / (neg * self.limit), 1) * (1 - self.limit)  # one negative's part of the range
         ahead = self._tpr_at(self.limit + 2 * (self.limit / neg) ** 0.5 + 1 / neg)
@@ -160,7 +170,7 @@ class AveragePrecision(Influence):
     def of_entries(self, span: slice) -> tuple[Array, Array]:
         return self.by_negative[span], self.by_positive[span]
 
-    def allowance(self, sizes: Pair, t: float) -> Allowance:
+    def allowance(self, sizes: Pair, variance: float, t: float) -> Allowance:
         neg, pos = sizes
         down, up = unseen_row(self.value, pos, reach=1.5)
         intruder = self.odds / neg  # a negative that outscores every row

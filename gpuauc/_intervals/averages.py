@@ -48,8 +48,11 @@ def estimate_of_matrix(
     return _Columns(plan, matrix, clusters, areas.pos * is_defined, areas.values - value).sum(value)
 
 
-def estimate_of_mean(value: float, values: Array, weights: Array) -> Estimate:
-    """For the weighted mean of independent ``values`` in [0, 1]. The arrays are NumPy's."""
+def estimate_of_mean(value: float, values: Array, weights: Array, sizes: Array = 1) -> Estimate:
+    """For the weighted mean of independent ``values`` in [0, 1]. The arrays are NumPy's.
+
+    ``sizes`` are the rows in the smaller class behind each value.
+    """
     if math.isnan(value):
         return Estimate(value)
     if (count := int(np.count_nonzero(weights))) < 2:
@@ -59,8 +62,13 @@ def estimate_of_mean(value: float, values: Array, weights: Array) -> Estimate:
     terms = np.where(weights > 0, shares * (values - value), 0) * math.sqrt(bessel(count))
     squares = float((shares**2).sum())
     df = max(squares**2 / float((shares**4).sum()) - 1, 1.0)
-    allowance = Allowance(unseen_row(value, 1 / squares, reach=1.5))
-    return Estimate(value, float((terms**2).sum()), df, allowance, terms)
+    variance = float((terms**2).sum())
+    by_row = unseen_row(value, 1 / float((shares**2 / sizes).sum()), reach=1.5)
+    # Values that vary by as much as they lie from a bound have a long tail away from it, of which
+    # a few values show little. The factor is set by simulation.
+    by_tail = [(3 + 20 * squares) * variance / max(room, 1e-300) for room in (1 - value, value)]
+    down, up = np.hypot(by_row, by_tail).tolist()
+    return Estimate(value, variance, df, Allowance((down, up)), terms)
 
 
 def _of_all_cells(plan: Plan, clusters: Numbering | None, matrix: Matrix) -> Estimate:

@@ -78,7 +78,7 @@ class Crossing(Influence):
         neg, pos = self.slopes**2 * (self.point * (1 - self.point) - shared).clip(0)
         return float(neg), float(pos)
 
-    def allowance(self, sizes: Pair, t: float) -> Allowance:
+    def allowance(self, sizes: Pair, variance: float, t: float) -> Allowance:
         """What the moved curves add to a margin of ``t`` standard errors."""
         t = max(t, 0.0)
         linear = t * math.sqrt(np.divide(self.mean_squares(), sizes).sum())
@@ -94,7 +94,9 @@ class Crossing(Influence):
         is_open = np.array([lows.min(), 1 - highs.max()]) < _ROUNDING
         slack = np.minimum(excess, excess / 4 + 2 * self._jump(points))
         slack = np.where(is_open, margins, slack)
-        return Allowance(skew=tuple((excess - slack).clip(0).tolist()), slack=tuple(slack.tolist()))
+        skew = (excess - slack).clip(0)
+        unseen = 0.25 / max(sizes)  # so that two models with equal influences may still differ
+        return Allowance((unseen, unseen), tuple(skew.tolist()), tuple(slack.tolist()))
 
     def _jump(self, points: Point) -> float:
         """The most that the metric changes at once, over an entry where a curve crosses."""

@@ -118,7 +118,10 @@ def _allowed_for(
 ) -> Estimate:
     """Add what the default method allows for beyond the variance."""
     if plan.method == "auto":
-        estimate.df, estimate.allowance = df, influence.allowance(sizes, t_quantile(plan.tail, df))
+        estimate.df = df
+        estimate.allowance = influence.allowance(
+            sizes, estimate.variance, t_quantile(plan.tail, df)
+        )
     return estimate
 
 

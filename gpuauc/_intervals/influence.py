@@ -47,7 +47,7 @@ class RowInfluence(Protocol):
     def of_rows(self, roles: Array, scales: Pair, lift: float) -> Array:
         """Each row's influence times its class's scale. That of a positive first gains ``lift``."""
 
-    def allowance(self, sizes: Pair, t: float) -> Allowance: ...
+    def allowance(self, sizes: Pair, variance: float, t: float) -> Allowance: ...
 
 
 class Influence(ABC):
@@ -69,7 +69,7 @@ class Influence(ABC):
         """The influence of a negative and of a positive at each of these entries."""
 
     @abstractmethod
-    def allowance(self, sizes: Pair, t: float) -> Allowance:
+    def allowance(self, sizes: Pair, variance: float, t: float) -> Allowance:
         """For margins of ``t`` standard errors. Clusters make these ``sizes`` smaller."""
 
     def of_rows(self, roles: Array, scales: Pair, lift: float) -> Array:

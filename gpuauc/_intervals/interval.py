@@ -88,7 +88,7 @@ def confidence_interval(
     >>> from gpuauc import confidence_interval
     >>> interval = confidence_interval([0, 0, 1, 0, 1, 1] * 10, [1, 2, 3, 4, 5, 6] * 10)
     >>> print(f"{interval.estimate:.3f} ({interval.low:.3f} to {interval.high:.3f})")
-    0.889 (0.794 to 0.971)
+    0.889 (0.787 to 0.972)
     """
     keywords = metric, max_fpr, min_tpr, method, confidence_level, n_resamples, rng, progress
     plan = make_plan(*keywords, is_weighted=sample_weight is not None)

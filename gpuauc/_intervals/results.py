@@ -146,7 +146,7 @@ def _spread_between(a: Estimate, b: Estimate, variance: float, tail: float) -> S
     """Of a minus b, which is lower if a is lower or b is higher."""
     first, second = np.array(a.allowance[:3]), np.array(b.allowance[:3])[:, ::-1]
     unseen = [
-        _unseen_between(side, variance, a.variance + b.variance)
+        _unseen_between(side, variance + (a.value - b.value) ** 2, a.variance + b.variance)
         for side in np.hypot(first[0], second[0])
     ]
     _, skew, slack = first + second
@@ -156,15 +156,16 @@ def _spread_between(a: Estimate, b: Estimate, variance: float, tail: float) -> S
     return Spread(variance + a.unmeasured + b.unmeasured, a.df, tuple(unseen), tuple(slack))
 
 
-def _unseen_between(unseen: float, variance: float, apart: float) -> float:
+def _unseen_between(unseen: float, disagreement: float, apart: float) -> float:
     """The part of an unseen row's move that two models may not share.
 
-    It is as large as the part of their variances, ``apart``, that they do not share, but never
-    zero. It fades once they have met many such rows, as their variances then speak for the next.
+    It is as large as their ``disagreement``, the mean square of their difference, is beside their
+    variances ``apart``, but never zero. It fades once they have met many such rows, as their
+    variances then speak for the next.
     """
     if not (square := unseen * unseen):
         return 0.0
-    unshared = min((variance + square / 20) / (apart + square / 20), 1.0)
+    unshared = min((disagreement + square / 20) / (apart + square / 20), 1.0)
     return unseen * math.sqrt(unshared * square / (3 * square + apart))
 
 

@@ -56,14 +56,16 @@ class Question:
         if task != "multiclass":
             return
         check_choice("multi_class", self.multi_class, ("ovr", "ovo"), " for multi-class input")
-        averages = ["macro", "weighted", None]
+        averages = ["macro", "weighted"]
         if self.multi_class == "ovr":
             averages += ["micro", "samples"] if self.metric.averages_samples else ["micro"]
         elif not self.metric.counts_pairs:
             raise ValueError(
                 'multi_class="ovo" is for the whole ROC AUC. Pass "ovr", or leave max_fpr out.'
             )
-        check_choice("average", self.average, averages, f" with multi_class={self.multi_class!r}")
+        if self.average is not None:  # left out of the advice, as intervals do not take it
+            where = f" with multi_class={self.multi_class!r}"
+            check_choice("average", self.average, averages, where)
 
     def answer(self, source: Source, task: Task) -> float | Array:
         """A float, or for ``average=None`` a NumPy array."""

@@ -13,6 +13,7 @@ SCENARIOS = {scenario.name: scenario for scenario in coverage.scenarios()}
         "ROC AUC 0.99, 50 + 50 rows",
         "ROC AUC 0.8, 3 clusters",
         "compare: ROC AUC 0.99, 30 positives, spreads 0.5 and 2",
+        "compare: 30 positives, 5% of which come last, or normal",
     ],
 )
 def test_the_default_holds_where_delong_fails(name):
@@ -30,6 +31,7 @@ def test_the_default_holds_where_delong_fails(name):
         "equal error rate, uneven clusters",
         "average precision, 10 labels",
         "mean ROC AUC 0.99, 20 groups of 50",
+        "mean ROC AUC 0.999, 10 groups of 2000",
     ],
 )
 def test_other_metrics_cover(name):

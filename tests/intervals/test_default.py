@@ -104,10 +104,19 @@ def test_perfect_separation_has_a_bound_that_shrinks_with_the_rows(device, optio
 
 
 @each_metric
-def test_four_rows_prove_nothing(device, options):
-    result = gpuauc.compare([0, 0, 1, 1], [1, 2, 3, 4], [4, 3, 2, 1], device=device, **options)
+@pytest.mark.parametrize("models", [([1, 2, 3, 4], [4, 3, 2, 1]), ([1, 3, 2, 4], [2, 4, 1, 3])])
+def test_four_rows_prove_nothing(device, options, models):
+    result = gpuauc.compare([0, 0, 1, 1], *models, device=device, **options)
     assert result.pvalue > 0.05
     assert result.low < 0 < result.high
+
+
+@pytest.mark.parametrize(("found", "truth"), [(0, 0.5 + 0.085 / 2), (30, 1 - 0.085 / 2)])
+def test_hard_predictions_allow_for_positives_that_the_sample_lacks(device, found, truth):
+    """A kind of positive that makes up 8.5% is absent from 7% of samples of 30."""
+    labels, predictions = np.arange(3000) < 30, np.arange(3000) < found
+    interval = gpuauc.confidence_interval(labels, predictions, device=device)
+    assert interval.low < truth < interval.high
 
 
 def test_too_few_rows_beyond_a_threshold_leave_its_rate_open(device):

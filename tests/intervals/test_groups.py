@@ -72,6 +72,14 @@ def test_the_interval_of_the_mean(to_device, weight):
     assert_close(interval[1:3], [mean - 1.645 * error, mean + 1.645 * error], error / 20)
 
 
+def test_large_groups_that_agree_give_students_interval():
+    rng = np.random.default_rng(0)
+    labels = rng.random((10, 10_000)) < 0.3
+    scores = gpuauc.grouped_roc_auc(labels, rng.normal(2 * labels), np.arange(10)[:, np.newaxis])
+    interval = scores.confidence_interval()
+    assert 1 < (interval.high - interval.low) / (2 * 2.262 * interval.standard_error) < 1.05
+
+
 def test_few_groups(device):
     labels = [0, 1] * 4
     perfect = gpuauc.grouped_roc_auc(labels, labels, [1, 1, 2, 2, 3, 3, 4, 4], device=device)
