@@ -7,6 +7,7 @@ import tracemalloc
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 
 
@@ -33,7 +34,8 @@ class Machine:
             models = (line for line in cpuinfo.read_text().splitlines() if "model name" in line)
             processor = next(models, processor).split(":")[-1].strip()
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        host = f"{processor}, {cores} cores"
+        simd = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
+        host = f"{processor}, {cores} cores, NumPy with {' '.join(simd) or 'its baseline'}"
         if self.emulated:
             return f"emulated CUDA on {host}"
         return f"{torch.cuda.get_device_name()}; {host}" if self.has_gpu else host

@@ -126,6 +126,14 @@ def multiclass(machine, rows, classes, dtype=torch.float32, skewed=False, logits
     return Problem(machine, labels, raw.softmax(dim=1).to(dtype), given=given, **fields)
 
 
+def with_class_axis(machine, rows, axis, classes=10):
+    """As many scores as ``rows``, shaped [batch, tokens, classes] or [batch, classes, pixels]."""
+    problem = multiclass(machine, max(rows // classes // 4, classes + 1) * 4, classes)
+    scores = problem.scores.reshape(4, -1, classes).movedim(2, axis).contiguous()
+    problem.given |= {"y_true": problem.labels.reshape(4, -1), "y_score": scores}
+    return problem
+
+
 def padded(machine, rows, keyword):
     """Rows of which a fifth are padding, named by ``mask`` or ``ignore_index``."""
     whole = binary(machine, rows)
@@ -150,6 +158,13 @@ def string_groups(machine, rows, count, library):
     problem = binary(machine, rows, group_size=rows // machine.scaled(count, least=10))
     problem.group_names = names = "user_" + pl.Series(problem.groups.numpy()).cast(str).str.zfill(6)
     problem.given["groups"] = names if library == "Polars" else names.to_pandas()
+    return problem
+
+
+def days(machine, rows):
+    """Groups of about 100 rows, whose keys are dates."""
+    problem = binary(machine, rows, group_size=100, on_host=True)
+    problem.given["groups"] = problem.groups.cpu().numpy().astype("datetime64[D]")
     return problem
 
 

@@ -89,25 +89,44 @@ def _grouped_stream(problem):
     return lambda: fill().grouped_roc_auc()
 
 
-def _torchmetrics(problem):
-    from gpuauc.torchmetrics import AUROC
+# For each task that is a stream, torchmetrics' class and its keywords.
+METRIC_CLASSES = {
+    "stream": ("AUROC", {}),
+    "updates": ("AUROC", {}),
+    "stream_ap": ("AveragePrecision", {}),
+    "stream_roc": ("ROC", {}),
+    "stream_binned": ("AUROC", {"thresholds": 200}),
+    "retrieval": ("RetrievalAUROC", {}),
+}
 
-    metric = AUROC(**task_of(problem)).to(problem.scores.device)
-    return partial(run_metric, metric, problem.batches(problem.scores, problem.labels))
+
+def metric_for(task, problem, package, **options):
+    """The metric of torchmetrics, or of its replacement, that answers ``task``."""
+    name, keywords = METRIC_CLASSES[task]
+    if task == "retrieval":
+        return getattr(package.retrieval, name)().to(problem.scores.device)
+    kind = {"task": "binary"}
+    if problem.scores.ndim == 2:
+        kind = {"task": "multiclass", "num_classes": problem.scores.shape[1]}
+    return getattr(package, name)(**kind, **keywords, **options).to(problem.scores.device)
 
 
-def task_of(problem):
-    """torchmetrics' keywords for a stream."""
-    if problem.scores.ndim == 1:
-        return {"task": "binary"}
-    return {"task": "multiclass", "num_classes": problem.scores.shape[1]}
+def _torchmetrics(task):
+    def prepare(problem):
+        import gpuauc.torchmetrics.retrieval
+
+        groups = [] if problem.groups is None else [problem.groups]
+        batches = problem.batches(problem.scores, problem.labels, *groups)
+        return partial(run_metric, metric_for(task, problem, gpuauc.torchmetrics), batches)
+
+    return Question(task, prepare, reference.reader(task))
 
 
 def run_metric(metric, batches, compute=True):
     """One epoch of a torchmetrics or torcheval metric."""
     metric.reset()
-    for scores, labels in batches:
-        metric.update(scores, labels)
+    for batch in batches:
+        metric.update(*batch)
     return metric.compute() if compute else metric
 
 
@@ -152,11 +171,18 @@ def _expect_many(problem):
     return [*reference.both_areas(problem), *map(curve.tpr_at, FPRS), curve.equal_error_rate()]
 
 
+def _bins(problem):
+    return (problem.scores.double() * 10).ceil().long().clamp(1, 10)
+
+
 def _expect_calibration(problem):
-    scores = problem.scores.double()
-    bins = (scores * 10).ceil().long().clamp(1, 10)
-    rows = torch.bincount(bins)
+    rows = torch.bincount(bins := _bins(problem))
     return (torch.bincount(bins[problem.labels], minlength=len(rows)) / rows.double())[rows > 0]
+
+
+def _expect_calibration_error(problem):
+    errors = problem.scores.double() - problem.labels.double()
+    return torch.bincount(_bins(problem), errors).abs().sum() / len(errors)
 
 
 ROC_AUC = Question("roc_auc", _function("roc_auc_score"))
@@ -183,12 +209,35 @@ INTERVAL = Question(
     lambda interval: interval.standard_error,
     reference.standard_error,
 )
+
+
+def _interval(like, expect=None, **options):
+    """Checked by its estimate. No peer has these intervals, so they compute the metric alone."""
+    prepare = _function("confidence_interval", **options)
+    return Question(like.task, prepare, lambda interval: interval.estimate, expect)
+
+
+OTHER_INTERVALS = {
+    "average_precision": _interval(AVERAGE_PRECISION, metric="average_precision"),
+    "eer": _interval(ROC_AUC, expect=_on_curve(Curve.equal_error_rate), metric="eer"),
+    "tpr_at_fpr": _interval(
+        ROC_AUC, expect=_on_curve(lambda c: c.tpr_at(0.01)), metric="tpr_at_fpr", max_fpr=0.01
+    ),
+}
+CLASS_INTERVAL = _interval(ROC_AUC)
+SLICES = replace(GROUPED, prepare=_function("grouped_roc_auc", confidence_level=0.95))
 COMPARE = Question("delong", _compare, lambda comparison: comparison.statistic)
 BOOTSTRAP = Question("bootstrap", _bootstrap, lambda interval: [interval.low, interval.high])
 STREAM = Question("stream", _stream)
 GROUPED_STREAM = Question("grouped_stream", _grouped_stream, lambda result: result.values)
 UPDATES = Question("updates", _updates, lambda accumulator: accumulator.roc_auc())
-TORCHMETRICS = Question("stream", _torchmetrics)
+TORCHMETRICS = _torchmetrics("stream")
+OTHER_TORCHMETRICS = {
+    "AveragePrecision": _torchmetrics("stream_ap"),
+    "ROC": _torchmetrics("stream_roc"),
+    "thresholds=200": _torchmetrics("stream_binned"),
+}
+RETRIEVAL = _torchmetrics("retrieval")
 COMMAND = Question(
     "file", lambda problem: partial(run_python, *command_line(problem)), _read_report
 )
@@ -232,6 +281,12 @@ EVALUATION = {
         _on_curve(lambda c: (2 * c.tp / (c.tp + c.fp + c.tp[-1])).max()),
     ),
     "eer": _evaluation(lambda e: e.eer().rate, _on_curve(Curve.equal_error_rate)),
+    "min_dcf": _evaluation(
+        lambda e: e.min_dcf()[0], _on_curve(lambda c: (1 - c.tpr + 99 * c.fpr).min())
+    ),
+    "expected_calibration_error": _evaluation(
+        lambda e: e.expected_calibration_error(), _expect_calibration_error
+    ),
     "brier_score": _evaluation(
         lambda e: e.brier_score(), lambda p: (p.scores.double() - p.labels.double()).square().mean()
     ),

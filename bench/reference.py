@@ -186,7 +186,13 @@ def det_area(fpr, fnr, *_):
     return 1 - area_under(fpr, fnr)
 
 
-# What each task of the peers should come to.
+def reader(task):
+    """From a library's result to the number that `ANSWERS` gives."""
+    if task in ("roc_curve", "stream_roc"):
+        return lambda curve: area_under(*curve)
+    return (lambda curve: step_sum(*curve)) if task == "pr_curve" else lambda result: result
+
+
 def cosines(embeddings):
     units = embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True)
     return units @ units.T
@@ -217,6 +223,7 @@ def aupro(problem, max_fpr=0.3):
     return np.mean(overlaps)
 
 
+# What each task of the peers should come to.
 ANSWERS = {
     "all_pairs": all_pairs,
     "aupro": aupro,
@@ -234,6 +241,10 @@ ANSWERS = {
     "bootstrap": bootstrap_interval,
     "stream": roc_auc,
     "updates": roc_auc,
+    "stream_ap": average_precision,
+    "stream_roc": roc_auc,
+    "stream_binned": lambda problem: Roughly(roc_auc(problem), 2e-3),
+    "retrieval": lambda problem: grouped(problem).nanmean(),
     "file": both_areas,
 }
 

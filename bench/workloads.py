@@ -11,12 +11,14 @@ from bench import questions as ask
 from bench.problems import (
     anomalies,
     binary,
+    days,
     identities,
     in_order,
     multiclass,
     padded,
     recast,
     string_groups,
+    with_class_axis,
 )
 
 K, M = 1_000, 1_000_000
@@ -222,6 +224,13 @@ UNTUNED = {
     "mask": partial(padded, keyword="mask"),
     "ignore_index": partial(padded, keyword="ignore_index"),
     "strided": partial(recast, scores=lambda scores: torch.stack([1 - scores, scores], 1)[:, 1]),
+    "two columns": partial(recast, scores=lambda scores: torch.stack([1 - scores, scores], 1)),
+    "two logits": partial(
+        recast,
+        scores=lambda logits: torch.stack([0 * logits, logits], 1),
+        keywords={"softmax": True},
+        link=_logits,
+    ),
     "pandas": partial(recast, labels=_series, scores=_series, on_host=True),
     "other array library": _other_library,
 }
@@ -237,34 +246,59 @@ def _environments():
     }
 
 
-def sweep(device, sizes):
-    """Input and interfaces that nothing was tuned to."""
-    workloads = []
-    for rows in sizes:
-        cases = [(f"roc_auc {name}", ask.ROC_AUC, make) for name, make in UNTUNED.items()]
-        cases += [
+def _untuned_questions():
+    """A title, a question and a maker of problems for each."""
+    users, rare = partial(binary, group_size=100), partial(binary, positive=0.01)
+    tokens, pixels = (partial(with_class_axis, axis=axis) for axis in (2, 1))
+    return [
+        *((f"roc_auc {name}", ask.ROC_AUC, make) for name, make in UNTUNED.items()),
+        *(
             (f"average_precision {name}", ask.AVERAGE_PRECISION, UNTUNED[name])
             for name in ["float32", "all equal", "1 positive in 1M", "float64 weights"]
-        ]
-        cases += [
-            ("roc_auc max_fpr", ask.PARTIAL, binary),
-            ("roc_curve", ask.ROC_CURVE, binary),
-            ("precision_recall_curve", ask.PR_CURVE, binary),
-            ("det_curve", ask.DET_CURVE, binary),
-            ("confusion_matrix_at_thresholds", ask.CONFUSION, binary),
-            ("grouped_roc_auc", ask.GROUPED, partial(binary, group_size=100)),
-            ("grouped_average_precision", ask.GROUPED_AP, partial(binary, group_size=100)),
-            ("confidence_interval", ask.INTERVAL, binary),
-            ("compare", ask.COMPARE, PAIRED),
-            *((f"Evaluation.{name}", each, binary) for name, each in ask.EVALUATION.items()),
-            ("Accumulator", ask.STREAM, binary),
-            ("Accumulator bfloat16", ask.STREAM, BFLOAT16),
-        ]
-        if device == "cpu":
-            cases += [("auc", ask.TRAPEZOID, binary), ("command", ask.COMMAND, binary)]
+        ),
+        ("roc_auc max_fpr", ask.PARTIAL, binary),
+        ("one-vs-rest tokens", ask.ONE_VS_REST, tokens),
+        ("one-vs-rest pixels", ask.ONE_VS_REST, pixels),
+        ("roc_curve", ask.ROC_CURVE, binary),
+        ("precision_recall_curve", ask.PR_CURVE, binary),
+        ("det_curve", ask.DET_CURVE, binary),
+        ("confusion_matrix_at_thresholds", ask.CONFUSION, binary),
+        ("grouped_roc_auc", ask.GROUPED, users),
+        ("grouped_roc_auc dates", ask.GROUPED, days),
+        ("grouped_roc_auc 20 intervals", ask.SLICES, _groups(20)),
+        ("grouped_average_precision", ask.GROUPED_AP, users),
+        ("confidence_interval", ask.INTERVAL, binary),
+        *((f"confidence_interval {k}", each, binary) for k, each in ask.OTHER_INTERVALS.items()),
+        ("confidence_interval 10 classes", ask.CLASS_INTERVAL, tokens),
+        ("compare", ask.COMPARE, PAIRED),
+        *((f"Evaluation.{name}", each, binary) for name, each in ask.EVALUATION.items()),
+        *(
+            (f"Evaluation.{name} 1% positive", ask.EVALUATION[name], rare)
+            for name in ["at_fpr", "roc_curve"]
+        ),
+        ("Accumulator", ask.STREAM, binary),
+        ("Accumulator bfloat16", ask.STREAM, BFLOAT16),
+        ("Accumulator grouped", ask.GROUPED_STREAM, users),
+    ]
+
+
+def sweep(device, sizes):
+    """Input and interfaces that nothing was tuned to."""
+    workloads, cases = [], _untuned_questions()
+    if device == "cpu":
+        cases += [("auc", ask.TRAPEZOID, binary), ("command", ask.COMMAND, binary)]
+    metrics = [
+        ("AUROC", ask.TORCHMETRICS, binary),
+        *((name, question, binary) for name, question in ask.OTHER_TORCHMETRICS.items()),
+        ("RetrievalAUROC", ask.RETRIEVAL, partial(binary, group_size=100)),
+    ]
+    for rows in sizes:
         case = partial(Workload, shape=(rows,), target=2 if rows >= 100 * K else None)
         workloads += [case(title, question=question, make=make) for title, question, make in cases]
-        workloads += [case("gpuauc.torchmetrics", question=ask.TORCHMETRICS, tolerance=1e-7)]
+        workloads += [  # their results are float32
+            case(f"gpuauc.torchmetrics {title}", question=question, make=make, tolerance=1e-7)
+            for title, question, make in metrics
+        ]
         if device == "cpu":
             workloads += [
                 case(f"roc_auc {name}", question=ask.ROC_AUC, environment=environment)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from bench.peers import host, tensors
 from bench.peers.pairs_and_pixels import with_adeval, with_full_matrix, with_pyaupro
+from bench.questions import METRIC_CLASSES
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,7 @@ class Peer:
 
 
 AREAS, CURVES = ("roc_auc", "average_precision"), ("roc_curve", "pr_curve")
-GROUPS, STREAMS = ("grouped", "grouped_ap"), ("stream", "updates")
-PAIRS = ("all_pairs",)
+GROUPS, PAIRS = ("grouped", "grouped_ap"), ("all_pairs",)
 GPU, BOTH = ("cuda",), ("cpu", "cuda")
 
 # The likely winners come first, so that slower ones need not be repeated.
@@ -42,7 +42,7 @@ PEERS = [
         "torchmetrics",
         "torchmetrics",
         tensors.with_torchmetrics,
-        (*AREAS, *CURVES, *STREAMS, "partial"),
+        (*AREAS, *CURVES, *METRIC_CLASSES, "partial"),
         BOTH,
     ),
     Peer("xgboost", "xgboost", tensors.with_xgboost, ("roc_auc",), GPU),

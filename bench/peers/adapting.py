@@ -2,8 +2,6 @@
 
 import torch
 
-from bench import reference
-
 
 class UnsupportedError(Exception):
     """The peer does not offer this."""
@@ -16,13 +14,6 @@ def require(condition, missing):
 
 def as_is(result):
     return result
-
-
-def reader(task):
-    return {
-        "roc_curve": lambda curve: reference.area_under(*curve),
-        "pr_curve": lambda curve: reference.step_sum(*curve),
-    }.get(task, as_is)
 
 
 def widened(scores):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from bench import reference
-from bench.peers.adapting import as_is, reader, require, widened
+from bench.peers.adapting import as_is, require, widened
 from bench.questions import run_python
 
 
@@ -154,7 +154,7 @@ def with_scikit_learn(task, problem):
         with config_context(assume_finite=True, skip_parameter_validation=True):
             return function(labels, scores, sample_weight=weights)
 
-    return call, reader(task)
+    return call, reference.reader(task)
 
 
 def with_trapezoid(task, problem):

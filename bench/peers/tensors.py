@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 import torch
 
-from bench.peers.adapting import as_is, reader, require, widened
-from bench.questions import run_metric, task_of
+from bench.peers.adapting import as_is, require, widened
+from bench.questions import METRIC_CLASSES, metric_for, run_metric
+from bench.reference import reader
 
 
 def _array(tensor):
@@ -44,10 +45,11 @@ def _torch_call(task, problem, function):
 
 
 def _torch_stream(task, problem, metric):
-    batches = problem.batches(*_tensors(problem))
+    groups = [] if problem.groups is None else [problem.groups]
+    batches = problem.batches(*_tensors(problem), *groups)
     if task == "updates":
         return partial(run_metric, metric, batches, compute=False), lambda done: done.compute()
-    return partial(run_metric, metric, batches), as_is
+    return partial(run_metric, metric, batches), reader(task)
 
 
 def with_torcheval(task, problem):
@@ -75,12 +77,12 @@ def with_torcheval(task, problem):
 
 
 def with_torchmetrics(task, problem):
-    from torchmetrics import AUROC
+    import torchmetrics
     from torchmetrics.functional import classification
 
     require(problem.weights is None, "weights")
-    if task in ("stream", "updates"):
-        metric = AUROC(**task_of(problem), validate_args=False).to(problem.scores.device)
+    if task in METRIC_CLASSES:
+        metric = metric_for(task, problem, torchmetrics, validate_args=False)
         return _torch_stream(task, problem, metric)
     names = {"roc_auc": "auroc", "partial": "auroc", "roc_curve": "roc"}
     name = (names | {"pr_curve": "precision_recall_curve"}).get(task, task)
