@@ -18,16 +18,20 @@ def bounds_by_group(
     plan: Plan, rows: Rows, numbers: Array, present: Array, clusters: Array | None
 ) -> Array:
     """The lows and the highs, in NumPy, of the groups whose ``numbers`` are ``present``."""
-    backend, order = rows.backend, numbers.argsort(kind="stable")
-    in_order = numbers[order].astype(np.int64)
-    starts, stops = (
-        backend.to_host(backend.xp.searchsorted(in_order, present, side)).tolist()
-        for side in ("left", "right")
+    backend, xp = rows.backend, rows.backend.xp
+    # Each row's number under its group's: a plain sort is many times faster than a stable argsort.
+    row_bits = len(numbers).bit_length()
+    words = numbers.astype(np.uint64) << np.uint64(row_bits) | xp.arange(
+        len(numbers), dtype=np.uint64
     )
-    intervals = [
-        _interval(plan, rows, order[start:stop], clusters)
-        for start, stop in zip(starts, stops, strict=True)
-    ]
+    backend.sort(words)
+    firsts = present.astype(np.uint64) << np.uint64(row_bits)
+    starts, stops = (
+        backend.to_host(xp.searchsorted(words, firsts + np.uint64(step))).tolist()
+        for step in (0, 1 << row_bits)
+    )
+    order = words.view(np.int64) & ((1 << row_bits) - 1)
+    intervals = [_interval(plan, rows, order[span], clusters) for span in map(slice, starts, stops)]
     return np.array(intervals).T[1:3].copy()
 
 

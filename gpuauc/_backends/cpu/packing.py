@@ -91,7 +91,9 @@ class BlockOfRows:
 
     def __init__(self, rows: Rows, span: slice, packing: Packing) -> None:
         self._rows, self._span, self._packing = rows, span, packing
-        self._kept = kept_indices(rows.roles[span])
+        roles = np.ascontiguousarray(rows.roles[span])
+        self._kept = kept_indices(roles)
+        self._roles = roles if self._kept is None else roles.take(self._kept, mode="clip")
         scores, format, dtype = self._read(rows.scores), rows.format, packing.layout.dtype
         self._words, self._spare, flags = scratch(len(scores), dtype, dtype, bool)
         out, spare = self._words, self._spare
@@ -114,7 +116,7 @@ class BlockOfRows:
             self.keys >>= packing.lost_bits
         words = self._words if out is None else out
         np.left_shift(self.keys, 1, words, dtype=words.dtype)  # in a split, the top bit falls off
-        words |= self._read(rows.roles)
+        words |= self._roles
         if rows.segments is not None:
             segments, shift = self._read(rows.segments), layout.key_bits + 1
             words |= np.left_shift(
@@ -133,5 +135,5 @@ class BlockOfRows:
         return (self._kept + self._span.start).astype(np.int64, copy=False).view(np.uint64)
 
     def _read(self, array: Array) -> Array:
-        block = array[self._span]
+        block = np.ascontiguousarray(array[self._span])  # a matrix's column is slow to read twice
         return block if self._kept is None else block.take(self._kept, mode="clip")
