@@ -15,7 +15,7 @@ BACKENDS = os.environ.get("GPUAUC_TEST_BACKENDS", "cpu").split(",")
 # With these, a few dozen rows span several blocks, threads and strips, and use the histogram.
 TINY_SIZES = {
     "CPU_BLOCK": 8,
-    "CPU_THREAD_ROWS": 8,
+    "CPU_THREAD_BYTES": 32,
     "CPU_THREAD_BLOCKS": 1,
     "CPU_SMALL_ROWS": 4,
     "CPU_SMALL_TALLY": 4,

@@ -5,7 +5,7 @@ bits, and a seeded bootstrap draws other resamples.
 """
 
 CPU_BLOCK = 1 << 18  # rows per NumPy call: fits the cache, and threads seldom wait for the GIL
-CPU_THREAD_ROWS = 1 << 17  # a thread sorts at least this many rows
+CPU_THREAD_BYTES = 1 << 19  # a thread sorts at least this much
 CPU_THREAD_BLOCKS = 10  # beyond two threads, a pass has at least this many blocks for each
 CPU_MAX_THREADS = 8  # for a sort
 CPU_MAP_THREADS = 4  # for all other work: its NumPy calls are short, so more would wait for the GIL

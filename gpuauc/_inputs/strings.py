@@ -63,7 +63,11 @@ def _encode_polars(column: Any) -> Categories | None:
     # Polars hashes many times faster than it finds the distinct values.
     codes, examples = _group_by_hash(column.hash().to_numpy())
     known = column.gather(examples)
-    is_wrong = known.gather(codes).ne_missing(column).to_numpy()
+
+    def find_wrong(span: slice) -> Array:
+        return known.gather(codes[span]).ne_missing(column[span]).to_numpy()
+
+    is_wrong = np.concatenate(CPU.map(find_wrong, spans(len(column), CPU.block_size)))
     return _with_collisions(codes, known.to_list(), is_wrong, lambda at: column[at].to_list())
 
 

@@ -95,12 +95,13 @@ def count_in_one_tie(words: Array) -> tuple[int, int] | None:
 def sort_parts(parts: list[Array]) -> None:
     """Sort each part in place, first partitioning the long ones into a piece per thread."""
     total = len(parts[0]) + len(parts[1])
-    if total < 2 * tuning.CPU_THREAD_ROWS:
+    least = max(1, tuning.CPU_THREAD_BYTES // parts[0].itemsize)
+    if total < 2 * least:
         for part in parts:
             part.sort()
         return
     n_threads = thread_count()  # all of them, as each makes one long call
-    share = max(total // n_threads, tuning.CPU_THREAD_ROWS)
+    share = max(total // n_threads, least)
 
     def halve(part: Array) -> list[Array]:
         cut = max(1, round(len(part) / share) // 2) * share
