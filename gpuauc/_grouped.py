@@ -12,11 +12,7 @@ import numpy as np
 from gpuauc._backends.keys import Array
 from gpuauc._backends.protocol import Backend
 from gpuauc._backends.select import Origin, select_backend
-from gpuauc._backends.types import (
-    NEGATIVE,
-    POSITIVE,
-    Rows,
-)
+from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows
 from gpuauc._inputs.arrays import read_argument
 from gpuauc._inputs.batch import Batch, read_batch
 from gpuauc._inputs.checks import compute_checked
@@ -25,10 +21,7 @@ from gpuauc._inputs.groups import read_groups
 from gpuauc._inputs.libraries import export, origin_of
 from gpuauc._inputs.numbering import Numbering
 from gpuauc._inputs.one_hot import refuse_one_hot
-from gpuauc._inputs.options import (
-    check_choice,
-    read_label_options,
-)
+from gpuauc._inputs.options import check_choice, read_label_options
 from gpuauc._inputs.shapes import align
 from gpuauc._intervals.averages import estimate_of_mean
 from gpuauc._intervals.plan import Plan, make_plan, read_tail
@@ -37,9 +30,7 @@ from gpuauc._intervals.slices import bounds_by_group
 from gpuauc._metrics.average_precision import AVERAGE_PRECISION
 from gpuauc._metrics.averaging import weighted_mean
 from gpuauc._metrics.metric import Metric
-from gpuauc._metrics.roc_auc import (
-    roc_auc_up_to,
-)
+from gpuauc._metrics.roc_auc import roc_auc_up_to
 from gpuauc._ranking.tally import rank_some
 from gpuauc._torch import untraced
 from gpuauc._warnings import warn

@@ -12,10 +12,7 @@ import numpy as np
 from gpuauc._backends.cpu import CPU
 from gpuauc._backends.keys import score_format
 from gpuauc._backends.select import HOST, Origin
-from gpuauc._backends.types import (
-    Rows,
-    Tally,
-)
+from gpuauc._backends.types import Rows, Tally
 from gpuauc._evaluation import calibration, diagnosis, operating_points, threshold_rules
 from gpuauc._evaluation.class_sizes import class_sizes
 from gpuauc._evaluation.detection_cost import DetectionCost, least_cost
@@ -44,10 +41,7 @@ from gpuauc._intervals.results import Interval, interval_of, warn_if_unmeasured
 from gpuauc._metrics import curve_points
 from gpuauc._metrics.average_precision import AVERAGE_PRECISION
 from gpuauc._metrics.metric import Area, Metric
-from gpuauc._metrics.roc_auc import (
-    ROC_AUC,
-    partial_roc_auc,
-)
+from gpuauc._metrics.roc_auc import ROC_AUC, partial_roc_auc
 from gpuauc._metrics.tied_pair_fraction import TIED_PAIR_FRACTION
 from gpuauc._ranking.entry_weights import share_of_tied_pairs, weights_at, weights_below
 from gpuauc._ranking.pair_counts import twice_u

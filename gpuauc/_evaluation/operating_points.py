@@ -7,13 +7,9 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpuauc._backends.types import (
-    Tally,
-)
+from gpuauc._backends.types import Tally
 from gpuauc._evaluation import threshold_rules
-from gpuauc._inputs.options import (
-    read_number,
-)
+from gpuauc._inputs.options import read_number
 from gpuauc._ranking.tally import totals
 from gpuauc._ranking.thresholds import depth_at, rounded, threshold_at
 from gpuauc._warnings import warn

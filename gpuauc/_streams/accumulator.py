@@ -13,10 +13,7 @@ from gpuauc._inputs.libraries import export
 from gpuauc._metrics.average_precision import AVERAGE_PRECISION
 from gpuauc._metrics.averaging import Average, Question, Undefined
 from gpuauc._metrics.metric import Metric
-from gpuauc._metrics.roc_auc import (
-    ROC_AUC,
-    roc_auc_up_to,
-)
+from gpuauc._metrics.roc_auc import ROC_AUC, roc_auc_up_to
 from gpuauc._streams import file_format
 from gpuauc._streams.options import Options, read_options
 from gpuauc._streams.stream import Stream

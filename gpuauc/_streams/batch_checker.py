@@ -14,13 +14,7 @@ import numpy as np
 from gpuauc._backends.keys import Array
 from gpuauc._backends.protocol import Backend
 from gpuauc._backends.row_store import Fault, LabelCodes
-from gpuauc._backends.types import (
-    DROPPED,
-    NEGATIVE,
-    POSITIVE,
-    SUSPECT,
-    Rows,
-)
+from gpuauc._backends.types import DROPPED, NEGATIVE, POSITIVE, SUSPECT, Rows
 from gpuauc._inputs import errors
 from gpuauc._inputs.batch import Batch
 from gpuauc._inputs.classes import (
@@ -34,9 +28,7 @@ from gpuauc._inputs.errors import find_fault
 from gpuauc._inputs.labels import binary_roles, find_negatives, negative_among
 from gpuauc._ranking.columns import Matrix
 from gpuauc._streams.options import Options
-from gpuauc._streams.widening import (
-    EXACT_INTEGERS,
-)
+from gpuauc._streams.widening import EXACT_INTEGERS
 
 _INT64 = np.iinfo(np.int64)
 

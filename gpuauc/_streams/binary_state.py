@@ -11,20 +11,11 @@ import numpy as np
 
 from gpuauc._backends.keys import Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.types import (
-    NEGATIVE,
-    POSITIVE,
-    Rows,
-    Tally,
-)
+from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows, Tally
 from gpuauc._metrics.metric import Area, Metric
 from gpuauc._ranking.tally import rank
 from gpuauc._streams.score_counts import ScoreCounts, added, fitted
-from gpuauc._streams.widening import (
-    joined_weights,
-    rounding_error,
-    widened,
-)
+from gpuauc._streams.widening import joined_weights, rounding_error, widened
 
 _PROBE_STRIDE = 37
 

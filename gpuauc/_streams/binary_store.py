@@ -19,11 +19,7 @@ from gpuauc._backends.keys import FORMAT_OF_DTYPE, Array, ScoreFormat
 from gpuauc._backends.layout import KEYS_OF_16_BITS
 from gpuauc._backends.protocol import Backend
 from gpuauc._backends.row_store import RowStore
-from gpuauc._backends.types import (
-    NEGATIVE,
-    POSITIVE,
-    Rows,
-)
+from gpuauc._backends.types import NEGATIVE, POSITIVE, Rows
 from gpuauc._streams.binary_state import BinaryState, WeightedRows, joined, joined_rows
 from gpuauc._streams.score_counts import ScoreCounts
 

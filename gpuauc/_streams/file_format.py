@@ -14,11 +14,7 @@ import numpy as np
 
 from gpuauc._backends.cpu import CPU
 from gpuauc._backends.keys import FLOAT64, FORMAT_OF_DTYPE, Array, ScoreFormat, score_format
-from gpuauc._backends.types import (
-    DROPPED,
-    POSITIVE,
-    Rows,
-)
+from gpuauc._backends.types import DROPPED, POSITIVE, Rows
 from gpuauc._ranking.columns import Matrix
 from gpuauc._ranking.entry_weights import steps
 from gpuauc._streams.binary_state import BinaryState
@@ -26,9 +22,7 @@ from gpuauc._streams.group_keys import GroupKeys, as_bytes, from_bytes, merged_n
 from gpuauc._streams.grouped_state import GroupedState
 from gpuauc._streams.matrix_state import MatrixState, arrays_of
 from gpuauc._streams.options import Options, read_options
-from gpuauc._streams.score_counts import (
-    ScoreCounts,
-)
+from gpuauc._streams.score_counts import ScoreCounts
 from gpuauc._streams.state import State
 
 VERSION = 2

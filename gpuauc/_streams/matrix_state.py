@@ -9,18 +9,14 @@ import numpy as np
 
 from gpuauc._backends.keys import FLOAT64, Array, ScoreFormat
 from gpuauc._backends.protocol import Backend
-from gpuauc._backends.types import (
-    DROPPED,
-)
+from gpuauc._backends.types import DROPPED
 from gpuauc._metrics.metric import Area, Areas, Metric
 from gpuauc._metrics.scoring import InMemory
 from gpuauc._ranking.columns import Matrix
 from gpuauc._ranking.softmax import Softmax
 from gpuauc._ranking.tally import NoRowsError
 from gpuauc._streams.binary_state import BinaryState, joined, moved
-from gpuauc._streams.widening import (
-    widened,
-)
+from gpuauc._streams.widening import widened
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,9 +14,7 @@ from gpuauc._backends.protocol import Backend
 from gpuauc._ranking.columns import Matrix
 from gpuauc._streams.binary_state import joined
 from gpuauc._streams.matrix_state import MatrixState, mapped
-from gpuauc._streams.widening import (
-    joined_weights,
-)
+from gpuauc._streams.widening import joined_weights
 
 _LOOSE_PIECES = 256  # then they are joined, because each array carries 100 bytes of its own
 

@@ -6,12 +6,7 @@ from typing import Any, NamedTuple
 
 from gpuauc._inputs.batch import Task
 from gpuauc._inputs.labels import negative_among
-from gpuauc._inputs.options import (
-    LabelOptions,
-    read_count,
-    read_flag,
-    read_label_options,
-)
+from gpuauc._inputs.options import LabelOptions, read_count, read_flag, read_label_options
 from gpuauc._inputs.shapes import check_options
 
 MIN_BYTES_PER_COLUMN = 2048

@@ -13,9 +13,7 @@ import numpy as np
 
 from gpuauc._backends.keys import Array
 from gpuauc._backends.select import Origin
-from gpuauc._backends.types import (
-    SuspectRowsError,
-)
+from gpuauc._backends.types import SuspectRowsError
 from gpuauc._evaluation.evaluation import Evaluation
 from gpuauc._evaluation.other_columns import other_column_auc
 from gpuauc._grouped import GroupedScores
@@ -29,9 +27,7 @@ from gpuauc._streams.entries import entries_of
 from gpuauc._streams.grouped_state import GroupedState
 from gpuauc._streams.matrix_state import MatrixState
 from gpuauc._streams.options import Options, check_grouped
-from gpuauc._streams.score_counts import (
-    roc_auc_error_bound,
-)
+from gpuauc._streams.score_counts import roc_auc_error_bound
 
 
 @dataclass(frozen=True, slots=True)

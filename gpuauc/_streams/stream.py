@@ -28,10 +28,7 @@ from gpuauc._streams.matrix_store import MatrixStore
 from gpuauc._streams.options import Options, check_groups_given, check_mergeable
 from gpuauc._streams.pending import PendingBatches
 from gpuauc._streams.state import State, ranking
-from gpuauc._streams.widening import (
-    common_format,
-    widened,
-)
+from gpuauc._streams.widening import common_format, widened
 
 Store: TypeAlias = ScoreStore | HistogramStore | MatrixStore | GroupedStore
 

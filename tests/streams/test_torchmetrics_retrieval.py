@@ -6,14 +6,7 @@ import pytest
 import gpuauc
 from tests.arrays import assert_close
 from tests.outcomes import refuses
-from tests.streams.test_torchmetrics import (  # noqa: F401
-    ours,
-    place,
-    tensors,
-    theirs,
-    through_a_file,
-    torch,
-)
+from tests.streams.test_torchmetrics import ours, place, tensors, theirs, through_a_file, torch  # noqa: F401
 
 
 def queries(device="cpu"):

@@ -6,14 +6,7 @@ import cupy
 import numpy as np
 
 from gpuauc._backends import tuning
-from gpuauc._backends.cuda.launch import (
-    THREADS,
-    blocks_for,
-    c_type,
-    contiguous,
-    kernel,
-    strides,
-)
+from gpuauc._backends.cuda.launch import THREADS, blocks_for, c_type, contiguous, kernel, strides
 from gpuauc._backends.cuda.sorting import sorted_words
 from gpuauc._backends.keys import Array
 from gpuauc._backends.layout import whole_row_layout
