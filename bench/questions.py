@@ -55,12 +55,15 @@ def _bootstrap(problem):
 
 
 def _updates(problem, **options):
-    batches = problem.batches(problem.native(problem.labels), problem.native(problem.scores))
+    columns = [problem.labels, problem.scores, problem.weights]
+    batches = problem.batches(*(problem.native(each) for each in columns if each is not None))
+    if problem.scores.ndim == 2:
+        options["num_classes"] = problem.scores.shape[1]
 
     def fill():
         accumulator = gpuauc.Accumulator(device=problem.machine.device, **options)
-        for labels, scores in batches:
-            accumulator.update(labels, scores)
+        for labels, scores, *weights in batches:
+            accumulator.update(labels, scores, sample_weight=weights[0] if weights else None)
         return accumulator
 
     return fill

@@ -81,8 +81,11 @@ def _named(library):
     return partial(string_groups, count=70 * K, library=library)
 
 
-def _batches(count):
-    return lambda machine, rows: binary(machine, rows, batch_size=rows // machine.scaled(count, 10))
+def _batches(count, make=binary):
+    def in_batches(machine, rows, *columns):
+        return make(machine, rows, *columns, batch_size=rows // machine.scaled(count, 10))
+
+    return in_batches
 
 
 def users_in_batches(machine, rows):
@@ -164,22 +167,24 @@ def cpu_targets():
 def cuda_targets():
     n = (100 * M,)
     return [
-        Workload("roc_auc float32", n, ask.ROC_AUC, binary, 5, max_seconds=0.003),
-        Workload("roc_auc logits", n, ask.ROC_AUC, LOGITS, 5, max_seconds=0.003),
-        Workload("roc_auc int64 labels", n, ask.ROC_AUC, INT64_LABELS, 5, max_seconds=0.003),
-        Workload("roc_auc bfloat16", n, ask.ROC_AUC, BFLOAT16, 15),
-        Workload("roc_auc bfloat16 logits", n, ask.ROC_AUC, BFLOAT16_LOGITS, 15),
-        Workload("roc_auc float16", n, ask.ROC_AUC, FLOAT16, 15),
-        Workload("average_precision float32", n, ask.AVERAGE_PRECISION, binary, 4),
-        Workload("roc_auc weighted", n, ask.ROC_AUC, WEIGHTED, 2),
+        Workload("roc_auc float32", n, ask.ROC_AUC, binary, 10, max_seconds=0.003),
+        Workload("roc_auc logits", n, ask.ROC_AUC, LOGITS, 10, max_seconds=0.003),
+        Workload("roc_auc int64 labels", n, ask.ROC_AUC, INT64_LABELS, 10, max_seconds=0.003),
+        Workload("roc_auc bfloat16", n, ask.ROC_AUC, BFLOAT16, 35),
+        Workload("roc_auc bfloat16 logits", n, ask.ROC_AUC, BFLOAT16_LOGITS, 35),
+        Workload("roc_auc float16", n, ask.ROC_AUC, FLOAT16, 35),
+        Workload("average_precision float32", n, ask.AVERAGE_PRECISION, binary, 6),
+        Workload("roc_auc weighted", n, ask.ROC_AUC, WEIGHTED, 3),
         Workload("roc_auc float64", n, ask.ROC_AUC, FLOAT64, 2),
         Workload("roc_curve", n, ask.ROC_CURVE, binary, 2),
-        Workload("1M groups", n, ask.GROUPED, _groups(M), 2),
-        Workload("one-vs-rest roc_auc", (50 * K, K), ask.ONE_VS_REST, multiclass, 15),
+        Workload("1M groups", n, ask.GROUPED, _groups(M), 3),
+        Workload("one-vs-rest roc_auc", (50 * K, K), ask.ONE_VS_REST, multiclass, 25),
         Workload("roc_auc float32", (10 * K,), ask.ROC_AUC, binary, 2),
         Workload("roc_auc float32", (M,), ask.ROC_AUC, binary, 2),
         Workload("roc_auc host input", n, ask.ROC_AUC, ON_HOST, 2),
         Workload("Accumulator 1k batches", n, ask.STREAM, _batches(K), 3),
+        Workload("Accumulator 1k batches weighted", n, ask.STREAM, _batches(K, WEIGHTED), 2),
+        Workload("Accumulator 1k batches", (50 * K, K), ask.STREAM, _batches(K, multiclass), 2),
         Workload("bootstrap 1k resamples", (M,), ask.BOOTSTRAP, binary, 20, peers=("gpuauc cpu",)),
         # Last, because peers may run out of memory here.
         Workload("one-vs-rest roc_auc", (M, K), ask.ONE_VS_REST, multiclass, 15),
@@ -278,6 +283,7 @@ def _untuned_questions():
         ),
         ("Accumulator", ask.STREAM, binary),
         ("Accumulator bfloat16", ask.STREAM, BFLOAT16),
+        ("Accumulator weighted", ask.STREAM, WEIGHTED),
         ("Accumulator grouped", ask.GROUPED_STREAM, users),
     ]
 

@@ -45,23 +45,26 @@ def _torch_call(task, problem, function):
 
 
 def _torch_stream(task, problem, metric):
-    groups = [] if problem.groups is None else [problem.groups]
-    batches = problem.batches(*_tensors(problem), *groups)
+    columns = _tensors(problem)
+    if task == "retrieval":  # it refuses labels as bytes
+        columns = problem.scores, problem.labels, problem.groups
+    batches = problem.batches(*columns, *([] if problem.weights is None else [problem.weights]))
     if task == "updates":
         return partial(run_metric, metric, batches, compute=False), lambda done: done.compute()
     return partial(run_metric, metric, batches), reader(task)
 
 
 def with_torcheval(task, problem):
-    from torcheval.metrics import BinaryAUROC, functional
+    from torcheval.metrics import BinaryAUROC, MulticlassAUROC, functional
 
+    count = problem.scores.shape[-1]
     if task == "stream":
-        return _torch_stream(task, problem, BinaryAUROC(device=problem.scores.device))
+        metric = BinaryAUROC() if problem.scores.ndim == 1 else MulticlassAUROC(num_classes=count)
+        return _torch_stream(task, problem, metric.to(problem.scores.device))
     require(problem.weights is None or task == "roc_auc", "weights")
     if not problem.scores.is_cuda:  # a host that runs out of memory kills the whole benchmark
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         require(100 * problem.scores.numel() < memory, "room for its 100 bytes a score")
-    count = problem.scores.shape[-1]
     calls = {
         ("roc_auc", 1, 1): lambda s, y, w: functional.binary_auroc(s, y, weight=w),
         ("roc_auc", 2, 1): lambda s, y, w: functional.multiclass_auroc(s, y, num_classes=count),
