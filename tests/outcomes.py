@@ -23,7 +23,7 @@ def warns_undefined():
 def refuses(*mentions, kind=ValueError):
     """The block raises ``kind``, and the message has each of ``mentions`` as whole words."""
     with pytest.raises(kind) as raised:
-        yield
+        yield raised
     message = str(raised.value)
     for mention in mentions:
         pattern = rf"(?<![\w.]){re.escape(str(mention))}(?!\w|\.\d*[1-9])"

@@ -91,12 +91,14 @@ class BinnedStore(Store):
         # The normalized scores go first. Whatever either would refuse, they do.
         for name, accumulator in self.accumulators.items():
             if name == _NORMALIZED:
-                bins = self._bins(preds.softmax(1) if self.options.num_classes else preds.sigmoid())
+                axis = int(preds.ndim > 1)  # a batch of one row may have been squeezed
+                bins = self._bins(
+                    preds.softmax(axis) if self.options.num_classes else preds.sigmoid()
+                )
             else:
-                bins = self._bins(preds)
-                if _NORMALIZED in self.accumulators:
-                    is_logit = (preds < LOWEST_PROBABILITY) | (preds > HIGHEST_PROBABILITY)
-                    bins.masked_fill_(is_logit, math.inf)
+                is_logit = (preds < LOWEST_PROBABILITY) | (preds > HIGHEST_PROBABILITY)
+                # A probability that rounds to under 0 must still reach the threshold 0.
+                bins = self._bins(preds.clamp(min=0)).masked_fill_(is_logit, math.inf)
             accumulator.update(target, bins, sample_weight=weights)
 
     def _bins(self, scores: Tensor) -> Tensor:
@@ -109,12 +111,27 @@ class BinnedStore(Store):
 
     def settled(self, job: Job) -> Accumulator:
         """This rank's bins, of the scores as given unless any of the job's rows has a logit."""
-        if len(self.accumulators) == 1:
-            return next(iter(self.accumulators.values()))
+        if _AS_GIVEN not in self.accumulators:
+            return self.accumulators[_NORMALIZED]
         with job.together() as highest_bins:
             state = self.accumulators[_AS_GIVEN]._stream.sound_state()
             highest_bins.append(max(score_range(state) or (0,)))
-        return self.accumulators[_NORMALIZED if math.inf in highest_bins else _AS_GIVEN]
+        name = _NORMALIZED if math.inf in highest_bins else _AS_GIVEN
+        if name not in self.accumulators:
+            raise ValueError(
+                "thresholds= are probabilities, but some scores lie outside [0, 1]. If they are "
+                "logits, leave out softmax=False or normalization=None. To rank them as given, "
+                "leave out thresholds=."
+            )
+        return self.accumulators[name]
+
+    def _merge_accumulators(self, others: Mapping[str, Accumulator]) -> None:
+        if others.keys() != self.accumulators.keys():
+            raise ValueError(
+                "These rows come from a metric with another softmax= or normalization=. "
+                "Create both alike."
+            )
+        super()._merge_accumulators(others)
 
     def add_torchmetrics_states(self, states: Mapping[str, Any]) -> None:
         """``confmat[threshold, column, target, prediction]`` counts probabilities."""

@@ -14,6 +14,7 @@ from torchmetrics.utilities.plot import plot_curve
 from gpuauc._inputs.batch import Task
 from gpuauc._metrics.trapezoid import auc
 from gpuauc.torchmetrics import _arguments, _families
+from gpuauc.torchmetrics._errors import reword
 from gpuauc.torchmetrics._families import Family
 from gpuauc.torchmetrics._job import Job
 from gpuauc.torchmetrics._metric import Result, StoredMetric
@@ -86,7 +87,11 @@ class Classification(StoredMetric[Result]):
         """Copy a batch in. ``sample_weight`` has one value for each row, or for each target."""
         if sample_weight is not None:
             sample_weight = _arguments.weights_for(self.task, target, sample_weight)
-        self.rows[0]._store.update(preds, target, sample_weight)
+        try:
+            self.rows[0]._store.update(preds, target, sample_weight)
+        except Exception as error:
+            reword(error)
+            raise
 
     def _result(self, store: Any, job: Job, dtype: torch.dtype) -> Result:
         family, name = self._family, type(self).__name__

@@ -12,6 +12,7 @@ from gpuauc._inputs.batch import Task
 from gpuauc._torch import untraced
 from gpuauc.torchmetrics import _arguments
 from gpuauc.torchmetrics._classes import DOCSTRING
+from gpuauc.torchmetrics._errors import reword
 from gpuauc.torchmetrics._families import Family, Result
 from gpuauc.torchmetrics._job import ALONE
 from gpuauc.torchmetrics._results import Request
@@ -50,7 +51,6 @@ def _function(family: Family[Result], own_task: Task | None) -> Function[Result]
         store = _arguments.new_store(family, task, given)
         if weights is not None:
             weights = _arguments.weights_for(task, target, weights)
-        store.update(preds, target, weights)
         request = Request(
             name,
             store,
@@ -61,7 +61,12 @@ def _function(family: Family[Result], own_task: Task | None) -> Function[Result]
             torch.promote_types(torch.get_default_dtype(), torch.float32),
             preds.device,
         )
-        result = family.answer(request)
+        try:
+            store.update(preds, target, weights)
+            result = family.answer(request)
+        except Exception as error:
+            reword(error)
+            raise
         if request.absent:
             request.warn_absent()
         return result

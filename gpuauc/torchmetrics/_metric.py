@@ -10,6 +10,7 @@ from torchmetrics import Metric
 
 from gpuauc._streams.accumulator import Accumulator
 from gpuauc._torch import untraced
+from gpuauc.torchmetrics._errors import reword
 from gpuauc.torchmetrics._job import Job
 from gpuauc.torchmetrics._rows import Rows, decode, encode
 from gpuauc.torchmetrics._store import MAIN, Store
@@ -82,7 +83,8 @@ class StoredMetric(Metric, Generic[Result]):
         dtype = torch.promote_types(self.dtype, torch.float32)
         try:
             return self._result(self.rows[0]._store, job, dtype)
-        except BaseException:
+        except BaseException as error:
+            reword(error)  # on a GPU, bad values are found only now
             self.unsync(self._is_synced)  # or the next call would only say "already synced"
             raise
 

@@ -15,6 +15,7 @@ from gpuauc._metrics.roc_auc import roc_auc_up_to
 from gpuauc._ranking.tally import NoRowsError
 from gpuauc._streams.accumulator import Accumulator
 from gpuauc._warnings import warn
+from gpuauc.torchmetrics._errors import reword
 from gpuauc.torchmetrics._job import Job
 from gpuauc.torchmetrics._metric import StoredMetric
 from gpuauc.torchmetrics._queries import QueryStore
@@ -80,7 +81,11 @@ class RetrievalAUROC(StoredMetric[Tensor]):
         """Copy a batch in. ``indexes`` names each row's query."""
         if indexes is None:
             raise ValueError("indexes is None. Pass the query of each row.")
-        self.rows[0]._store.update(preds, target, indexes)
+        try:
+            self.rows[0]._store.update(preds, target, indexes)
+        except Exception as error:
+            reword(error)
+            raise
 
     def _result(self, store: QueryStore, job: Job, dtype: torch.dtype) -> Tensor:
         try:

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import re
 
 import numpy as np
 import pytest
@@ -223,3 +224,58 @@ def test_rows_on_either_backend(device, monkeypatch, name, task, thresholds):
         ours._arguments, "new_store", functools.partial(ours._arguments.new_store, device=device)
     )
     assert_same(function(*batch, **keywords), expected)
+
+
+def test_probabilities_that_round_to_under_zero_reach_the_lowest_threshold():
+    preds = torch.tensor([-1e-7, -1e-7, -1e-7, 0.2, 0.8, 0.9])
+    assert ours.AUROC("binary", thresholds=101)(preds, torch.tensor([0, 0, 0, 0, 1, 1])) == 1
+
+
+def test_logits_are_not_binned_as_given():
+    rows, options = (torch.eye(3) * 4 - 2, torch.arange(3)), {"num_classes": 3}
+    with refuses("outside [0, 1]", "softmax=False", "leave out thresholds="):
+        ours.AUROC("multiclass", **options, thresholds=101, softmax=False)(*rows)
+    assert ours.AUROC("multiclass", **options, thresholds=101)(*rows) == 1
+    assert ours.AUROC("multiclass", **options, softmax=False)(*rows) == 1
+
+
+def test_thresholds_take_a_squeezed_batch_of_one_row():
+    metric = ours.AUROC("multiclass", num_classes=3, thresholds=101)
+    for preds, target in zip(torch.eye(3) * 4 - 2, torch.arange(3), strict=True):
+        metric.update(preds, target)
+    assert metric.compute() == 1
+    with refuses("preds", "axis 1"):
+        metric.update(torch.arange(4), torch.arange(4) % 3)
+
+
+@pytest.mark.parametrize(("saved", "loaded"), [(None, True), (True, None), (False, None)])
+def test_bins_do_not_load_into_a_metric_with_another_softmax(saved, loaded):
+    source, metric = (
+        ours.AUROC("multiclass", num_classes=3, thresholds=11, softmax=softmax)
+        for softmax in (saved, loaded)
+    )
+    source.persistent(True)
+    source.update(torch.eye(3), torch.arange(3))
+    with refuses("softmax", "alike"):
+        metric.load_state_dict(source.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("keywords", "preds", "target", "advice"),
+    [
+        ({}, [0.1, 0.9], [1, 2], "target == c"),
+        ({}, [0, 1], [0.1, 0.9], "after the scores"),
+        ({}, [0.1, float("nan")], [0, 1], "ignore_index"),
+        ({}, [0.1, 0.2, 0.3], [0, 1, 2], "ignore_index"),
+        ({"num_classes": 3}, np.eye(3).tolist(), [1, 2, 3], "from 0"),
+    ],
+)
+def test_errors_advise_only_what_exists_here(keywords, preds, target, advice):
+    task = "multiclass" if keywords else "binary"
+    for call in (
+        ours.AUROC(task, **keywords),
+        functools.partial(ours.functional.auroc, task=task, **keywords),
+    ):
+        with refuses(advice) as caught:
+            call(torch.tensor(preds), torch.tensor(target))
+        assert not re.search("pos_label|mask=|labels=|y_true|y_score", str(caught.value))
