@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
+from gpuauc._backends.cpu import CPU
 from gpuauc._backends.keys import Array
 from gpuauc._backends.protocol import Backend
 from gpuauc._backends.select import Origin, select_backend
@@ -17,13 +18,13 @@ from gpuauc._inputs.arrays import read_argument
 from gpuauc._inputs.batch import Batch, read_batch
 from gpuauc._inputs.checks import compute_checked
 from gpuauc._inputs.entry_point import entry_point
-from gpuauc._inputs.groups import read_groups
+from gpuauc._inputs.groups import read_groups, read_keys
 from gpuauc._inputs.libraries import export, origin_of
 from gpuauc._inputs.numbering import Numbering
 from gpuauc._inputs.one_hot import refuse_one_hot
 from gpuauc._inputs.options import check_choice, read_label_options
 from gpuauc._inputs.shapes import align
-from gpuauc._intervals.averages import estimate_of_mean
+from gpuauc._intervals.averages import by_cluster, estimate_of_mean
 from gpuauc._intervals.plan import Plan, make_plan, read_tail
 from gpuauc._intervals.results import Interval, interval_around, spread_of
 from gpuauc._intervals.slices import bounds_by_group
@@ -80,17 +81,27 @@ class GroupedScores(_Columns):
 
     @untraced
     def confidence_interval(
-        self, weight: Weight = "uniform", *, confidence_level: float = 0.95
+        self, weight: Weight = "uniform", *, confidence_level: float = 0.95, clusters: Any = None
     ) -> Interval:
-        """`mean`, with its interval for the population of groups that these were drawn from."""
+        """`mean`, with its interval for the population of groups that these were drawn from.
+
+        ``clusters`` has a key for each of ``groups``, and marks those that are not independent,
+        such as the queries of one user.
+        """
         tail = read_tail(confidence_level)
         with (backend := select_backend("auto", origin_of(self.values))):
             values, weights = self._defined(backend, weight)
-            pos, neg = self._of_defined(backend, self.n_pos, self.n_neg)[1:]
-            sizes = backend.xp.minimum(pos, neg).clip(1, None)
             mean = _mean(values, weights)
-            estimate = estimate_of_mean(mean, *map(backend.to_host, (values, weights, sizes)))
-        return interval_around(mean, spread_of(estimate), tail)
+            _, pos, neg = self._of_defined(backend, self.n_pos, self.n_neg)
+            values, weights, pos, neg = map(backend.to_host, (values, weights, pos, neg))
+        sizes = np.minimum(pos, neg).clip(1)
+        if clusters is not None:
+            numbers = self._number_defined(clusters)
+            values, weights = by_cluster(numbers, values, weights)
+            sizes = np.bincount(numbers, sizes)
+        return interval_around(
+            mean, spread_of(estimate_of_mean(mean, values, weights, sizes)), tail
+        )
 
     @untraced
     def to_dict(self) -> dict[str, Any]:
@@ -121,6 +132,17 @@ class GroupedScores(_Columns):
         arrays = [read_argument("values", x).as_numbers(backend) for x in (self.values, *columns)]
         is_defined = arrays[0] == arrays[0]
         return [1.0 * array[is_defined] for array in arrays]
+
+    def _number_defined(self, clusters: Any) -> Array:
+        """On the host, consecutive numbers for the clusters of the groups that have a value."""
+        is_defined = ~np.isnan(_on_host(self.values))
+        keys, _, is_key = read_keys(read_argument("clusters", clusters), CPU)
+        if keys.shape != is_defined.shape or not (is_key is None or is_key.all()):
+            raise ValueError(
+                f"clusters must have an integer, string or date for each of the {len(is_defined)} "
+                f"groups, in their order and with none missing. It has shape {keys.shape}."
+            )
+        return np.unique(keys[is_defined], return_inverse=True)[1]
 
 
 def _mean(values: Array, weights: Array) -> float:

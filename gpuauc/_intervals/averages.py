@@ -71,6 +71,13 @@ def estimate_of_mean(value: float, values: Array, weights: Array, sizes: Array =
     return Estimate(value, variance, df, Allowance((down, up)), terms)
 
 
+def by_cluster(numbers: Array, values: Array, weights: Array) -> tuple[Array, Array]:
+    """Each cluster's weighted mean of ``values``, and its weight. The arrays are NumPy's."""
+    weights = weights / (weights.max(initial=0) or 1)  # their sums might overflow
+    sums, weights = np.bincount(numbers, weights * values), np.bincount(numbers, weights)
+    return sums / np.where(weights > 0, weights, 1), weights
+
+
 def _of_all_cells(plan: Plan, clusters: Numbering | None, matrix: Matrix) -> Estimate:
     """The micro average. A row's cells are not independent, so they are a cluster."""
     xp, (n_rows, n_columns) = matrix.backend.xp, matrix.scores.shape
@@ -91,8 +98,7 @@ def _over_rows(
     weights, values = np.where(np.isnan(values), 0, weights), np.nan_to_num(values)
     if clusters is not None:
         numbers = matrix.backend.to_host(clusters.numbers).astype(np.int64)
-        sums, weights = np.bincount(numbers, weights * values), np.bincount(numbers, weights)
-        values = sums / np.where(weights > 0, weights, 1)
+        values, weights = by_cluster(numbers, values, weights)
     estimate = estimate_of_mean(value, values, weights)
     if estimate.terms is not None:
         estimate.terms = matrix.backend.asarray(estimate.terms)

@@ -3,9 +3,8 @@
 import math
 from argparse import Namespace
 from collections.abc import Callable
-from functools import partial
 from operator import itemgetter
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +26,7 @@ KEYWORDS = {
     "softmax=False": "--no-softmax",
     'undefined="skip"': "--skip-absent",
     "undefined='skip'": "--skip-absent",
+    ' If they are positions, as in [batch, tokens], average="micro" pools all cells.': "",
 }
 POINT_FIELDS = ("threshold", "tpr", "fpr", "precision", "f1", "tp", "fp", "tn", "fn")
 COMPARISON_FIELDS = ("difference", "low", "high", "standard_error", "statistic", "pvalue")
@@ -115,8 +115,9 @@ def describe_binary(name: str, data: Predictions, options: Namespace, curves: Cu
 def describe_groups(name: str, data: Predictions, options: Namespace) -> Report:
     rows = (data.labels, data.scores[name], data.groups)
     grouped = gpuauc.grouped_roc_auc(*rows, sample_weight=data.weights, device=options.device)
+    clusters = None if data.clusters is None else linked_groups(data, grouped.groups)
     uniform, by_rows = (
-        grouped.confidence_interval(weight, confidence_level=CONFIDENCE_LEVEL)
+        grouped.confidence_interval(weight, confidence_level=CONFIDENCE_LEVEL, clusters=clusters)
         for weight in ("uniform", "rows")
     )
     return {
@@ -127,6 +128,24 @@ def describe_groups(name: str, data: Predictions, options: Namespace) -> Report:
         "mean_roc_auc_by_rows": by_rows.estimate,
         "mean_roc_auc_by_rows_interval": ends(by_rows.low, by_rows.high),
     }
+
+
+def linked_groups(data: Predictions, groups: NDArray[Any]) -> NDArray[Any]:
+    """A key for each of ``groups``. Those that share a cluster, or a chain of them, share a key."""
+    counted = slice(None) if data.weights is None else data.weights > 0
+    assert data.groups is not None
+    assert data.clusters is not None
+    group = groups.searchsorted(data.groups[counted])
+    names, cluster = np.unique(data.clusters[counted], return_inverse=True)
+    keys = np.arange(len(groups))
+    while True:  # each group takes the lowest key in its clusters, until none changes
+        lowest, before = np.full(len(names), len(groups)), keys.copy()
+        np.minimum.at(lowest, cluster, keys[group])
+        np.minimum.at(keys, before[group], lowest[cluster])
+        while (keys != keys[keys]).any():
+            keys = keys[keys]
+        if (keys == before).all():
+            return keys
 
 
 def describe_slices(
@@ -157,11 +176,10 @@ def describe_multiclass(name: str, data: Predictions, options: Namespace, curves
     classes, rows = data.classes, (data.labels, data.scores[name])
     ranking = {"softmax": options.softmax, "device": options.device}
     common = {"sample_weight": data.weights, "labels": np.arange(len(classes)), **ranking}
-    roc_aucs = gpuauc.roc_auc_score(*rows, multi_class="ovr", average=None, **common)
+    by_class = {"average": None, "undefined": "skip", **common}  # the average warns if need be
+    roc_aucs = gpuauc.roc_auc_score(*rows, multi_class="ovr", **by_class)
+    precisions = gpuauc.average_precision_score(*rows, **by_class)
     roc_auc = gpuauc.confidence_interval(*rows, **interval_keywords(data, options))
-    average_precision = partial(gpuauc.average_precision_score, *rows, **common)
-    undefined: Literal["keep", "skip"] = "skip" if options.skip_absent else "keep"
-    areas = roc_aucs, average_precision(average=None)
     counts = np.bincount(counted_labels(data), minlength=len(classes))
     if options.plot:
         ranked = gpuauc.Accumulator(num_classes=len(classes), **ranking)
@@ -171,11 +189,11 @@ def describe_multiclass(name: str, data: Predictions, options: Namespace, curves
     return {
         "roc_auc": roc_auc.estimate,
         "roc_auc_interval": ends(roc_auc.low, roc_auc.high),
-        "average_precision": average_precision(undefined=undefined),
+        "average_precision": float((np.nanmean if options.skip_absent else np.mean)(precisions)),
         "findings": [],
         "classes": [
             {"label": label, "n_rows": int(n), "roc_auc": float(a), "average_precision": float(p)}
-            for label, n, a, p in zip(classes, counts, *areas, strict=True)
+            for label, n, a, p in zip(classes, counts, roc_aucs, precisions, strict=True)
         ],
     }
 

@@ -74,11 +74,17 @@ class Table:
         return (batch.columns for batch in table.to_batches(rows))
 
 
+def named(paths: list[tuple[str, ...]]) -> tuple[list[tuple[str, ...]], list[str]]:
+    """The paths that can be named, and their names. A key ``a.b`` hides the field b of a."""
+    keys = {path[0] for path in paths}
+    paths = [path for path in paths if len(path) == 1 or ".".join(path) not in keys]
+    return paths, [".".join(path) for path in paths]
+
+
 class Parquet(Table):
     def __init__(self, file: File) -> None:
         self.file = file
-        self.paths = list(nested_paths(pa.struct(pq.read_schema(file.path))))
-        self.names = [".".join(path) for path in self.paths]
+        self.paths, self.names = named(list(nested_paths(pa.struct(pq.read_schema(file.path)))))
 
     def batches(self, positions: Sequence[int], rows: int) -> Batches:
         paths = [self.paths[position] for position in positions]
@@ -97,8 +103,8 @@ class Json(Table):
         self.file, self.max_record = file, 2**24 if is_lines else 2**30
         records = self.scan({"record": "JSON"}, records="false").limit(KEY_RECORDS)
         shapes = sorted(records.aggregate("json_structure(record), count(*)").fetchall())
-        self.paths = list(dict.fromkeys(p for s, _ in shapes for p in nested_paths(json.loads(s))))
-        self.names = [".".join(path) for path in self.paths]
+        paths = dict.fromkeys(p for s, _ in shapes for p in nested_paths(json.loads(s)))
+        self.paths, self.names = named(list(paths))
         self.is_one_record = sum(count for _, count in shapes) == 1
 
     def batches(self, positions: Sequence[int], rows: int) -> Batches:

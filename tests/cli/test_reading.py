@@ -400,6 +400,8 @@ def test_nested_fields(report, refusal, name):
     assert summary(result, "out.p") == EXPECTED
     assert result["models"]["out.a/b~.c"]["roc_auc"] == pytest.approx(1 / 6)
     assert "'out.p'" in refusal(f"{name} --label meta.y --score p")
+    write_columns(name, y=Y, out=[{"p": -s} for s in S], **{"out.p": S})
+    assert summary(report(f"{name} --label y --score out.p"), "out.p") == EXPECTED
 
 
 def test_a_json_object_of_lists_past_duckdbs_usual_limit(report):

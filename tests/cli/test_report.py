@@ -56,7 +56,7 @@ def test_the_manual_shows_the_real_report(run):
 
 def test_weights_groups_and_clusters_reach_the_library(report, run):
     rng = np.random.default_rng(0)
-    y, g, c = rng.integers(2, size=400), rng.integers(9, size=400), np.arange(400) // 8
+    y, g, c = rng.integers(2, size=400), np.arange(400) // 40, np.arange(400) // 8
     a, b, w = y + rng.normal(size=400), y + rng.normal(size=400), rng.random(400)
     write_parquet("p.parquet", y=y, a=a, b=b, w=w, g=g, c=[f"doc {i}" for i in c])
     line = "p.parquet --label y --score a --score b --weight w --group g --cluster c"
@@ -73,6 +73,23 @@ def test_weights_groups_and_clusters_reach_the_library(report, run):
         mean, low, high, _ = grouped.confidence_interval(weight)
         assert model["groups"][f"{key}_interval"] == pytest.approx([low, high])
         assert f"{mean:.4f}  {low:.4f} to {high:.4f}" in run(line).out
+
+
+@pytest.mark.parametrize("links", ["by user", "in a chain"])
+def test_groups_that_share_clusters_count_once(report, links):
+    rng = np.random.default_rng(0)
+    y, user = rng.integers(2, size=800), np.arange(800) // 40
+    a = y + rng.normal(size=800)
+    write_parquet("once.parquet", y=y, a=a, g=user)
+    copy = np.arange(6).repeat(800)
+    y, a, user = (np.tile(column, 6) for column in (y, a, user))
+    clusters = user if links == "by user" else 10 * user + copy + y
+    write_parquet("copied.parquet", y=y, a=a, g=rng.permutation(120)[6 * user + copy], c=clusters)
+    once, copied = (
+        report(f"{line} --label y --score a --group g")["models"]["a"]["groups"]
+        for line in ("once.parquet", "copied.parquet --cluster c")
+    )
+    assert copied["mean_roc_auc_interval"] == pytest.approx(once["mean_roc_auc_interval"], abs=1e-3)
 
 
 def test_three_models_get_holms_correction(report, run):
@@ -210,7 +227,18 @@ def test_an_absent_class(report, run):
     model = report(line, status=2)["models"]["z"]
     assert (model["roc_auc"], per_class(model)) == (None, {0: 1, 1: 1, 2: None})
     assert "--skip-absent" in run(line).err
-    assert report(f"{line} --skip-absent")["models"]["z"]["roc_auc"] == 1
+    assert "micro" not in run(line).out + run(line).err
+    skipped = report(f"{line} --skip-absent")
+    assert skipped["models"]["z"]["roc_auc"] == 1
+    assert "--skip-absent" not in str(skipped["warnings"])
+
+
+@pytest.mark.parametrize("columns", ["p0,p1", "p1,p0 --classes 1,0"])
+def test_two_classes_are_averaged_like_more(report, columns):
+    p0 = np.array([0.9, 0.8, 0.7, 0.6, 0.4])
+    write_parquet("p.parquet", y=[0, 0, 0, 1, 0], p0=p0, p1=1 - p0)
+    [model] = report(f"p.parquet --label y --class-scores {columns}")["models"].values()
+    assert model["average_precision"] == pytest.approx((0.95 + 0.5) / 2)
 
 
 @pytest.mark.parametrize("name", ["p.csv", "p.parquet", "p.jsonl"])

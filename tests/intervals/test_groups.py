@@ -80,6 +80,17 @@ def test_large_groups_that_agree_give_students_interval():
     assert 1 < (interval.high - interval.low) / (2 * 2.262 * interval.standard_error) < 1.05
 
 
+def test_copied_groups_tell_nothing_new_within_their_clusters(to_device):
+    labels, scores, _ = scored_rows(2000)
+    once = gpuauc.grouped_roc_auc(labels, scores, np.arange(2000) // 100).confidence_interval()
+    rows = (to_device(np.tile(array, 3)) for array in (labels, scores))
+    copied = gpuauc.grouped_roc_auc(*rows, np.arange(6000) // 100)
+    users = [f"user {group % 20}" for group in range(60)]
+    assert_close(copied.confidence_interval(clusters=users), once, 1e-3)
+    with refuses("clusters", "60 groups"):
+        copied.confidence_interval(clusters=np.arange(6000))
+
+
 def test_few_groups(device):
     labels = [0, 1] * 4
     perfect = gpuauc.grouped_roc_auc(labels, labels, [1, 1, 2, 2, 3, 3, 4, 4], device=device)
