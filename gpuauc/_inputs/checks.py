@@ -20,20 +20,15 @@ Result = TypeVar("Result")
 
 
 def compute_checked(
-    batch: Batch,
-    compute: Callable[[Any], Result],
-    *,
-    against_rest: bool = False,
-    probabilities: bool = False,
+    batch: Batch, compute: Callable[[Any], Result], *, against_rest: bool = False
 ) -> Result:
     """``compute`` of an aligned batch's `Rows` or `Matrix`, or a ``ValueError`` that says why not.
 
-    With ``against_rest`` and a ``pos_label``, any number of other labels are negative. With
-    ``probabilities`` and no ``softmax``, multi-class rows must sum to 1.
+    With ``against_rest`` and a ``pos_label``, any number of other labels are negative.
     """
     if not batch.scores.size:
         raise no_rows_error(batch)
-    for rows in _readings(batch, against_rest, probabilities):
+    for rows in _readings(batch, against_rest):
         try:
             return compute(rows)
         except SuspectRowsError:
@@ -43,10 +38,10 @@ def compute_checked(
     raise find_fault(batch)
 
 
-def _readings(batch: Batch, against_rest: bool, probabilities: bool) -> Iterator[Any]:
+def _readings(batch: Batch, against_rest: bool) -> Iterator[Any]:
     """The ways to read the labels, cheapest first."""
     if batch.task == "multiclass":
-        yield multiclass_matrix(batch, probabilities=probabilities)
+        yield multiclass_matrix(batch)
         return
     positive = batch.options.positive
     if batch.names is None and positive in (0, 1):

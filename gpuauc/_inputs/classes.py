@@ -73,11 +73,11 @@ class ClassColumns:
         return self._tables[key]
 
 
-def multiclass_matrix(batch: Batch, *, probabilities: bool) -> Matrix:
+def multiclass_matrix(batch: Batch) -> Matrix:
     """An aligned batch, ready to be ranked. NaN scores are left for the ranking to find."""
     backend, softmax = batch.backend, batch.options.softmax
     sums, is_any_off = None, False
-    if probabilities and softmax is None:  # first, so that a GPU adds while the labels are read
+    if softmax is None:  # first, so that a GPU adds while the labels are read
         sums, is_any_off = backend.row_sums(batch.scores, batch.format, SUM_TOLERANCE)
     classes = _columns_of_rows(batch)
     if is_any_off and (is_off := misses_one(sums) & (classes >= 0)).any():

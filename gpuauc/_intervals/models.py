@@ -81,8 +81,7 @@ def estimate_models(
             f"method='bootstrap' is for binary input, but this is {first.task}. Pass method='auto'."
         )
     estimate = functools.partial(estimate_of_matrix, plan, question, first.task, numbering)
-    probabilities = plan.metric.wants_probabilities
-    return [compute_checked(batch, estimate, probabilities=probabilities) for batch in batches]
+    return [compute_checked(batch, estimate) for batch in batches]
 
 
 def _of_binary_rows(plan: Plan, batches: list[Batch], clusters: Numbering | None) -> list[Estimate]:

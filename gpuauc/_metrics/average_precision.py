@@ -51,8 +51,7 @@ def average_precision_score(
     """Average precision: the mean, over the positives, of the precision at their scores.
 
     It is the step sum under the precision-recall curve, with no interpolation. The parameters are
-    those of `roc_auc_score`, but multi-class input is always one against the rest, and its rows
-    need not sum to 1.
+    those of `roc_auc_score`, but multi-class input is always one against the rest.
 
     Returns
     -------

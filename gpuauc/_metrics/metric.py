@@ -59,9 +59,7 @@ class Metric:
     needs_negatives: bool = True  # or it is undefined, as every metric is without positives
     sees_tied_positives: bool = False  # a positive stands higher for those that tie with it
 
-    # scikit-learn's limits on multi-class input
-    wants_probabilities: bool = False  # unless ``softmax`` says what the scores are
-    averages_samples: bool = True
+    averages_samples: bool = True  # of multi-class input; scikit-learn's ROC AUC does not
 
     # Shortcuts
     counts_pairs: bool = False  # it is the share of correctly ordered pairs

@@ -34,7 +34,6 @@ def roc_corners(has_pos: Array, has_neg: Array) -> Array:
 ROC_AUC = Metric(
     "ROC AUC",
     share_of_negatives_below,
-    wants_probabilities=True,
     averages_samples=False,
     counts_pairs=True,
     distinct_entries=roc_corners,

@@ -28,7 +28,7 @@ def score(question: Question, batch: Batch, *, per_class: bool = False) -> Any:
         align(batch, pool=question.average == "micro", per_class=per_class)
         question.check(batch.task)
         answer = functools.partial(_answer, question, batch)
-        return compute_checked(batch, answer, probabilities=question.metric.wants_probabilities)
+        return compute_checked(batch, answer)
 
 
 def _answer(question: Question, batch: Batch, rows: Any) -> Any:

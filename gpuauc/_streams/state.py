@@ -42,7 +42,7 @@ class State:
         """Refuse a question that these rows cannot answer."""
         task = self.options.task
         question.check(task)
-        if question.metric.wants_probabilities and self.n_not_summing:
+        if self.n_not_summing:
             where = f"{self.n_not_summing} rows"
             raise ValueError(
                 NOT_PROBABILITIES.format(scores="y_score", where=where)

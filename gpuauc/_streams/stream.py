@@ -17,7 +17,7 @@ from gpuauc._backends.select import HOST, Origin, select_backend
 from gpuauc._backends.types import Rows
 from gpuauc._inputs.batch import Batch, origin_of_rows, read_batch
 from gpuauc._inputs.groups import keys_of_rows
-from gpuauc._inputs.one_hot import refuse_one_hot
+from gpuauc._inputs.one_hot import OneHotSearch
 from gpuauc._inputs.shapes import Earlier, align
 from gpuauc._streams.batch_checker import BatchChecker
 from gpuauc._streams.binary_store import HistogramStore, ScoreStore, binary_store
@@ -47,6 +47,7 @@ class Stream:
         self.shortcut: Shortcut = no_shortcut  # for a batch like the last one
         self.lock = threading.RLock()
         self._earlier = Earlier()
+        self._one_hot = OneHotSearch()
         self._pending: PendingBatches | None = None
         self._checker = BatchChecker(options)
         self._orders: dict[Backend, AbstractContextManager[None]] = {}
@@ -123,9 +124,9 @@ class Stream:
 
     def _align(self, batch: Batch) -> None:
         options, earlier = self.options, self._earlier._replace(negative=self._checker.negative)
-        # Looking for one-hot labels means a wait for a GPU, so only the first batch is searched.
-        check_one_hot = self.store is None and not options.grouped
-        align(batch, options.task, options.n_columns, check_one_hot=check_one_hot, earlier=earlier)
+        align(batch, options.task, options.n_columns, check_one_hot=False, earlier=earlier)
+        if not options.grouped:
+            self._one_hot.look(batch)
         if options.num_classes and batch.score_columns:
             classes = options.labels or range(options.num_classes)
             batch.order_columns(classes, is_declared=bool(options.labels))
@@ -174,7 +175,7 @@ class Stream:
             if not (rows and codes and rows.take(batch.labels, batch.scores, codes, batch.keep)):
                 store.add(self._checker.checked(batch))  # type: ignore[arg-type, union-attr]
             self._commit(store, batch.origin)
-        if given_format is store.format:
+        if given_format is store.format and self._one_hot.is_over:
             with suppress(MemoryError):  # the batch is stored, so it must not seem to be refused
                 self.shortcut = self._shortcut_like(y_true, y_score, store, batch) or no_shortcut
             if self._may_wait(store, batch):
@@ -182,8 +183,7 @@ class Stream:
 
     def _store_grouped_batch(self, batch: Batch, groups: Any) -> None:
         keys, names = keys_of_rows(batch, groups, "groups")
-        if self.store is None:
-            refuse_one_hot(batch, keys)
+        self._one_hot.look(batch, keys)
         store = self._store_for(batch.backend, batch.format)
         assert isinstance(store, GroupedStore)
         batch.scores = widened(batch.backend, batch.scores, batch.format, store.format)

@@ -88,8 +88,13 @@ def test_digits(device):
     assert_close(per_class(labels, logits, softmax=True, device=device), expected, tolerance=1e-5)
 
 
-def test_average_precision_takes_any_columns_by_default(device):
-    assert average_precision_score([0, 1, 2], 7 * np.eye(3), device=device) == 1
+def test_average_precision_does_not_rank_raw_logits_unasked(device):
+    logits = 7 * np.eye(3) + [[0], [10], [20]]
+    with refuses("softmax=True", "softmax=False"):
+        average_precision_score([0, 1, 2], logits, device=device)
+    assert average_precision_score([0, 1, 2], logits, softmax=True, device=device) == 1
+    as_given = average_precision_score([0, 1, 2], logits, softmax=False, device=device)
+    assert as_given == pytest.approx((1 / 3 + 1 / 2 + 1) / 3)
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [[0, 1], [1, 0]]], ids=["binary", "multilabel"])

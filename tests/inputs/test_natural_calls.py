@@ -278,6 +278,28 @@ def test_one_hot_labels_are_not_pooled_with_other_forms_of_class_scores(device):
     assert evaluate(chosen_and_rejected, logits[:, :2], device=device).n_pos == 600
 
 
+@pytest.mark.parametrize("shares", [[0.95, 0.05], [0.9, 0.05, 0.05]])
+@pytest.mark.parametrize("batch_size", [1, 8, 32, 1000])
+def test_one_hot_labels_beside_logits_are_found_in_batches_of_any_size(device, shares, batch_size):
+    rng, accumulator = np.random.default_rng(0), gpuauc.Accumulator(device=device)
+    one_hot = np.eye(len(shares))[rng.choice(len(shares), 1000, p=shares)]
+    logits = rng.normal(np.log(shares), size=one_hot.shape)
+
+    def fill():
+        for at in range(0, 1000, batch_size):
+            accumulator.update(one_hot[at : at + batch_size], logits[at : at + batch_size])
+
+    with refuses("one-hot", "y_true.argmax(1)"):
+        fill()
+
+
+def test_shuffled_candidates_are_pooled(device):
+    rng = np.random.default_rng(0)
+    labels = np.eye(5)[rng.integers(5, size=2000)]
+    scores = rng.normal(labels)
+    assert evaluate(labels, scores, device=device).n_pos == 2000
+
+
 def test_the_advice_on_one_hot_labels_beside_logits():
     with refuses("one-hot", "argmax"):
         roc_auc_score(np.eye(3), 5 * np.eye(3), softmax=True)

@@ -28,7 +28,7 @@ AVERAGES = {
     "ovo": {"multi_class": "ovo", "softmax": True},
     "ovo weighted": {"multi_class": "ovo", "average": "weighted", "softmax": False},
     "partial": {"max_fpr": 0.237, "softmax": False},
-    "precision": {"metric": "average_precision", "average": "weighted"},
+    "precision": {"metric": "average_precision", "average": "weighted", "softmax": False},
     "labels macro": {"average": "macro"},
     "labels precision": {"average": "macro", "metric": "average_precision"},
     "labels micro": {"average": "micro", "metric": "average_precision"},

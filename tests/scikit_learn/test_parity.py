@@ -44,9 +44,10 @@ def _their_average_precision_is_nan_without_positives(monkeypatch):
     monkeypatch.setattr("sklearn.metrics._ranking._average_binary_score", averaged)
 
 
-def assert_parity(name, *arrays, device, **options):
+def assert_parity(name, *arrays, device, ours=(), **options):
     expected, their_warnings = call(getattr(metrics, name), *arrays, **options)
-    result, our_warnings = call(getattr(gpuauc, name), *arrays, device=device, **options)
+    options |= dict(ours, device=device)
+    result, our_warnings = call(getattr(gpuauc, name), *arrays, **options)
     assert our_warnings in ([], [gpuauc.UndefinedMetricWarning])
     if name in AREAS:
         assert_close(result, expected)
@@ -161,7 +162,7 @@ def test_multiclass_average_precision(average, device, rng, weighted):
     labels, scores = np.append([3, 5, 8], rng.choice([3, 5, 8], 5)), rng.random((8, 3)).round(1)
     weights = np.append(1, rng.integers(0, 3, 7)) if weighted else None
     options = {"average": average, "sample_weight": weights, "device": device}
-    assert_parity("average_precision_score", labels, scores, **options)
+    assert_parity("average_precision_score", labels, scores, ours={"softmax": False}, **options)
 
 
 @pytest.mark.parametrize("name", AREAS)
