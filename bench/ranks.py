@@ -39,8 +39,10 @@ CASES = [
     Case("3 classes, few rows", 1000, classes(3), {}),
     Case("3 classes, few rows, micro", 1000, classes(3), {"average": "micro"}),
     Case("3 classes, 2 MB, micro", 130_000, classes(3), {"average": "micro"}),
+    Case("3 classes, 5 MB, micro", 320_000, classes(3), {"average": "micro"}),
     Case("binary", 10_000_000, {}, {}),
     Case("binary, 2 MB", 500_000, {}, {}),
+    Case("binary, 5 MB", 1_250_000, {}, {}),
     Case("binary, few rows", 1000, {}, {}),
 ]
 

@@ -27,7 +27,7 @@ from gpuauc._streams.matrix_store import joined_matrices
 from gpuauc._streams.options import check_grouped
 from gpuauc._streams.state import State, ranking
 
-FEW_BYTES = 1 << 20  # on all ranks together; up to here, each collective costs more than ranking
+FEW_BYTES = 1 << 22  # on all ranks together; up to here, each collective costs more than ranking
 
 
 def answer(ranks: Ranks, accumulator: Accumulator, ask: Callable[[], Question]) -> Any:
