@@ -11,6 +11,11 @@ import numpy as np
 import torch
 
 
+def simd_extensions():
+    """Those that NumPy uses here, beyond its baseline."""
+    return np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
+
+
 @dataclass(frozen=True)
 class Machine:
     device: str  # the product's device=
@@ -34,8 +39,7 @@ class Machine:
             models = (line for line in cpuinfo.read_text().splitlines() if "model name" in line)
             processor = next(models, processor).split(":")[-1].strip()
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        simd = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
-        host = f"{processor}, {cores} cores, NumPy with {' '.join(simd) or 'its baseline'}"
+        host = f"{processor}, {cores} cores, NumPy with {' '.join(simd_extensions()) or 'its baseline'}"
         if self.emulated:
             return f"emulated CUDA on {host}"
         return f"{torch.cuda.get_device_name()}; {host}" if self.has_gpu else host

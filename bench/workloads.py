@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from bench import questions as ask
+from bench.machine import simd_extensions
 from bench.problems import (
     anomalies,
     binary,
@@ -242,8 +243,7 @@ UNTUNED = {
 
 
 def _environments():
-    found = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
-    wide = " ".join(name for name in found if name.startswith(("AVX512", "X86_V4")))
+    wide = " ".join(name for name in simd_extensions() if name.startswith(("AVX512", "X86_V4")))
     pools = ["OMP_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS"]
     return {
         "one thread": dict.fromkeys(pools, "1"),

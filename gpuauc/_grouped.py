@@ -92,16 +92,15 @@ class GroupedScores(_Columns):
         with (backend := select_backend("auto", origin_of(self.values))):
             values, weights = self._defined(backend, weight)
             mean = _mean(values, weights)
-            _, pos, neg = self._of_defined(backend, self.n_pos, self.n_neg)
-            values, weights, pos, neg = map(backend.to_host, (values, weights, pos, neg))
-        sizes = np.minimum(pos, neg).clip(1)
+            values, weights = backend.to_host(values), backend.to_host(weights)
+        is_defined = ~np.isnan(_on_host(self.values))
+        sizes = np.minimum(_on_host(self.n_pos), _on_host(self.n_neg))[is_defined].clip(1)
         if clusters is not None:
-            numbers = self._number_defined(clusters)
+            numbers = _number_clusters(clusters, is_defined)
             values, weights = by_cluster(numbers, values, weights)
             sizes = np.bincount(numbers, sizes)
-        return interval_around(
-            mean, spread_of(estimate_of_mean(mean, values, weights, sizes)), tail
-        )
+        estimate = estimate_of_mean(mean, values, weights, sizes)
+        return interval_around(mean, spread_of(estimate), tail)
 
     @untraced
     def to_dict(self) -> dict[str, Any]:
@@ -117,32 +116,28 @@ class GroupedScores(_Columns):
                 "These scores do not hold their groups' weights, as when an earlier version saved "
                 "them. Compute them again, or pass weight='rows' if they had no sample_weight."
             )
-        first = self.weights if weight == "weights" else self.n_pos
-        values, weights, neg = self._of_defined(backend, first, self.n_neg)
+        arrays = self.values, self.weights if weight == "weights" else self.n_pos, self.n_neg
+        values, first, neg = (read_argument("values", x).as_numbers(backend) for x in arrays)
+        is_defined = values == values
+        values, weights = values[is_defined], 1.0 * first[is_defined]
         if weight == "uniform":
             weights = backend.xp.ones(len(values))
         elif weight == "rows":
-            weights += neg
+            weights += neg[is_defined]
         elif weight == "pairs":
-            weights *= neg
+            weights *= neg[is_defined]
         return values, weights
 
-    def _of_defined(self, backend: Backend, *columns: Any) -> list[Array]:
-        """As floats: the values that are not NaN, and those groups' part of each column."""
-        arrays = [read_argument("values", x).as_numbers(backend) for x in (self.values, *columns)]
-        is_defined = arrays[0] == arrays[0]
-        return [1.0 * array[is_defined] for array in arrays]
 
-    def _number_defined(self, clusters: Any) -> Array:
-        """On the host, consecutive numbers for the clusters of the groups that have a value."""
-        is_defined = ~np.isnan(_on_host(self.values))
-        keys, _, is_key = read_keys(read_argument("clusters", clusters), CPU)
-        if keys.shape != is_defined.shape or not (is_key is None or is_key.all()):
-            raise ValueError(
-                f"clusters must have an integer, string or date for each of the {len(is_defined)} "
-                f"groups, in their order and with none missing. It has shape {keys.shape}."
-            )
-        return np.unique(keys[is_defined], return_inverse=True)[1]
+def _number_clusters(clusters: Any, is_defined: Array) -> Array:
+    """On the host, consecutive numbers for the clusters of the groups that have a value."""
+    keys, _, is_key = read_keys(read_argument("clusters", clusters), CPU)
+    if keys.shape != is_defined.shape or not (is_key is None or is_key.all()):
+        raise ValueError(
+            f"clusters must have an integer, string or date for each of the {len(is_defined)} "
+            f"groups, in their order and with none missing. It has shape {keys.shape}."
+        )
+    return np.unique(keys[is_defined], return_inverse=True)[1]
 
 
 def _mean(values: Array, weights: Array) -> float:

@@ -31,7 +31,7 @@ class OneHotSearch:
     def __init__(self) -> None:
         self.is_over = False
         # For each axis along which all rows so far were one-hot, the positives at each place.
-        self._counts: dict[int, Array] | None = None
+        self._counts: dict[int, Array] = {}
 
     def look(self, batch: Batch, group_keys: Array | None = None) -> None:
         if self.is_over or batch.class_axis is not None or batch.names is not None:
@@ -39,15 +39,16 @@ class OneHotSearch:
             return
         shape, counts = batch.shape, {}
         for axis in range(1, len(shape)):
-            before = 0 if self._counts is None else self._counts.get(axis, ())
-            if np.shape(before) not in ((), (shape[axis],)):
-                continue
+            if self._counts and len(self._counts.get(axis, ())) != shape[axis]:
+                continue  # an earlier batch has ruled this axis out
             scores = _sample_if_one_hot(batch, axis)
             if scores is None or (group_keys is not None and _is_a_group_a_row(batch, group_keys)):
                 continue  # the second is a ranking task, with one right answer in each group
             is_positive = ((batch.labels == 1) & batch.kept()).reshape(shape)
             others = tuple({*range(len(shape))} - {axis})
-            counts[axis] = before + batch.backend.to_host(is_positive.sum(others))
+            counts[axis] = self._counts.get(axis, 0) + batch.backend.to_host(
+                is_positive.sum(others)
+            )
             if _are_probabilities(scores) or _are_class_sizes(counts[axis]):
                 raise ValueError(
                     f"y_true is one-hot along axis {axis} of {shape}, and {batch.score_name} looks "

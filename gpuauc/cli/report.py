@@ -44,12 +44,12 @@ def build(
     data: Predictions, options: Namespace, progress: Callable[[str], None]
 ) -> tuple[Report, Curves]:
     """The report and, for ``--plot``, the evaluations to draw."""
-    counted = counted_labels(data)
-    if not (n_rows := len(counted)):
+    labels = counted(data, data.labels)
+    if not (n_rows := len(labels)):
         raise InputError(f"every weight in column {options.weight!r} is zero")
     report: Report = {"n_rows": n_rows, "n_ignored": data.n_ignored, "n_missing": data.n_missing}
     if not data.classes:
-        n_pos = int(np.count_nonzero(counted))
+        n_pos = int(np.count_nonzero(labels))
         report |= {"n_pos": n_pos, "n_neg": n_rows - n_pos, "prevalence": n_pos / n_rows}
     else:
         report |= {"n_pos": None, "n_neg": None, "n_classes": len(data.classes)}
@@ -60,11 +60,16 @@ def build(
 
     curves: Curves = {}
     describe = describe_multiclass if data.classes else describe_binary
+    links = linked_groups(data)
     first = next(iter(data.scores))
     for name in data.scores:
         progress(f"Evaluating {name}")
         try:
-            report["models"][name] = describe(name, data, options, curves)
+            model = report["models"][name] = describe(name, data, options, curves)
+            if data.groups is not None:
+                model["groups"] = describe_groups(name, data, links, options)
+            if data.slices is not None:
+                model["slices"] = describe_slices(name, data, data.slices, options)
             if name != first:
                 report["comparisons"].append(compare(name, first, data, options))
         except ValueError as error:
@@ -75,9 +80,9 @@ def build(
     return report, curves
 
 
-def counted_labels(data: Predictions) -> NDArray[Any]:
+def counted(data: Predictions, column: NDArray[Any]) -> NDArray[Any]:
     """As in the library, a row of weight zero is not counted."""
-    return data.labels if data.weights is None else data.labels[data.weights > 0]
+    return column if data.weights is None else column[data.weights > 0]
 
 
 def describe_binary(name: str, data: Predictions, options: Namespace, curves: Curves) -> Report:
@@ -105,19 +110,16 @@ def describe_binary(name: str, data: Predictions, options: Namespace, curves: Cu
             {"rule": "max_fpr", "max_fpr": limit, **fields(evaluation.at_fpr(limit), *POINT_FIELDS)}
             for limit in options.fpr or DEFAULT_FPR_LIMITS
         ] + [{"rule": "best_f1", **fields(evaluation.best_threshold("f1"), *POINT_FIELDS)}]
-    if data.groups is not None:
-        model["groups"] = describe_groups(name, data, options)
-    if data.slices is not None:
-        model["slices"] = describe_slices(name, data, data.slices, options)
     return model
 
 
-def describe_groups(name: str, data: Predictions, options: Namespace) -> Report:
+def describe_groups(
+    name: str, data: Predictions, links: NDArray[Any] | None, options: Namespace
+) -> Report:
     rows = (data.labels, data.scores[name], data.groups)
     grouped = gpuauc.grouped_roc_auc(*rows, sample_weight=data.weights, device=options.device)
-    clusters = None if data.clusters is None else linked_groups(data, grouped.groups)
     uniform, by_rows = (
-        grouped.confidence_interval(weight, confidence_level=CONFIDENCE_LEVEL, clusters=clusters)
+        grouped.confidence_interval(weight, confidence_level=CONFIDENCE_LEVEL, clusters=links)
         for weight in ("uniform", "rows")
     )
     return {
@@ -130,13 +132,12 @@ def describe_groups(name: str, data: Predictions, options: Namespace) -> Report:
     }
 
 
-def linked_groups(data: Predictions, groups: NDArray[Any]) -> NDArray[Any]:
-    """A key for each of ``groups``. Those that share a cluster, or a chain of them, share a key."""
-    counted = slice(None) if data.weights is None else data.weights > 0
-    assert data.groups is not None
-    assert data.clusters is not None
-    group = groups.searchsorted(data.groups[counted])
-    names, cluster = np.unique(data.clusters[counted], return_inverse=True)
+def linked_groups(data: Predictions) -> NDArray[Any] | None:
+    """A key for each group. Those that share a cluster, or a chain of them, share a key."""
+    if data.groups is None or data.clusters is None:
+        return None
+    groups, group = np.unique(counted(data, data.groups), return_inverse=True)
+    names, cluster = np.unique(counted(data, data.clusters), return_inverse=True)
     keys = np.arange(len(groups))
     while True:  # each group takes the lowest key in its clusters, until none changes
         lowest, before = np.full(len(names), len(groups)), keys.copy()
@@ -180,7 +181,7 @@ def describe_multiclass(name: str, data: Predictions, options: Namespace, curves
     roc_aucs = gpuauc.roc_auc_score(*rows, multi_class="ovr", **by_class)
     precisions = gpuauc.average_precision_score(*rows, **by_class)
     roc_auc = gpuauc.confidence_interval(*rows, **interval_keywords(data, options))
-    counts = np.bincount(counted_labels(data), minlength=len(classes))
+    counts = np.bincount(counted(data, data.labels), minlength=len(classes))
     if options.plot:
         ranked = gpuauc.Accumulator(num_classes=len(classes), **ranking)
         ranked.update(*rows, sample_weight=data.weights)

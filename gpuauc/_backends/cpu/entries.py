@@ -73,16 +73,14 @@ def entries_of(
         labels = flags[:size].view(np.uint8)
         np.right_shift(words, layout.payload_bits, out=labels, casting="unsafe")
         labels &= 1
-        weights = _weights(rows, packing, words, spare[:size], sums.view(np.int64)[:size])
+        weights = _weights(rows, packing, words, spare[:size])
         terms.real[:size] = positive = np.multiply(weights, labels, sums.view(weights.dtype)[:size])
         terms.imag[:size] = np.subtract(weights, positive, out=weights)
         if weigh:
             own_weights = _sum_ties(terms[:size], last_rows, others, own)
         first_rows = starts if len(starts) == 1 else np.append(0, last_rows[starts[1:] - 1] + 1)
         running_sums(terms, size, first_rows, out=sums)
-        pairs = (
-            sums[:size] if count == size else sums.take(last_rows, out=terms[:count], mode="clip")
-        )
+        pairs = sums.take(last_rows, out=terms[:count], mode="clip")
         tp, fp = pairs.real, pairs.imag
     return Entries(tp, fp, starts, segments, entry_keys, last_rows, own_weights)
 
@@ -111,16 +109,11 @@ def _restart_counts(starts: Array, tp: Array, fp: Array) -> None:
             counts[starts[1] :] -= counts[starts[1:] - 1].repeat(lengths)
 
 
-def _weights(rows: Rows, packing: Packing, words: Array, spare: Array, numbers: Array) -> Array:
-    """Each word's weight, in an array that may be overwritten. The last two arrays are scratch."""
+def _weights(rows: Rows, packing: Packing, words: Array, spare: Array) -> Array:
+    """Each word's weight, in an array that may be overwritten."""
     assert rows.weights is not None
     if packing.is_indexed:
-        numbers = packing.row_numbers(words, numbers)
-        if not rows.weights.flags.c_contiguous:  # ``take`` would first copy all of them
-            return rows.weights[numbers]
-        return rows.weights.take(
-            numbers, out=spare.view(rows.weights.dtype)[: len(words)], mode="clip"
-        )
+        return rows.weights[packing.row_numbers(words, spare.view(np.int64))]
     bits, mask = spare.view(np.uint32)[: len(words)], (1 << packing.layout.payload_bits) - 1
     return np.bitwise_and(words, mask, bits, dtype=np.uint32, casting="unsafe").view(np.float32)
 
