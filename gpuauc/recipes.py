@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from gpuauc._inputs.errors import listing
-from gpuauc._inputs.options import check_choice
+from gpuauc._inputs.options import check_choice, read_flag
 from gpuauc._metrics.average_precision import AVERAGE_PRECISION
 from gpuauc._metrics.averaging import NotingQuestion
 from gpuauc._metrics.roc_auc import ROC_AUC
@@ -16,6 +16,8 @@ from gpuauc._streams.accumulator import Accumulator
 from gpuauc._warnings import warn
 
 __all__ = ["ComputeMetrics"]
+
+_CONVINCING_HITS = 30  # so many more do not come by chance
 
 
 class ComputeMetrics:
@@ -31,6 +33,9 @@ class ComputeMetrics:
         Over the classes or labels. Those that the rows lack are left out, with a warning.
     ignore_index : int
         The label of padding.
+    causal : bool, optional
+        True for a causal language model, whose logits at each token predict the next label. By
+        default, logits that clearly do so are refused; False takes them as they are.
 
     Examples
     --------
@@ -42,17 +47,29 @@ class ComputeMetrics:
     """
 
     def __init__(
-        self, *, average: Literal["macro", "weighted", "micro"] = "macro", ignore_index: int = -100
+        self,
+        *,
+        average: Literal["macro", "weighted", "micro"] = "macro",
+        ignore_index: int = -100,
+        causal: bool | None = None,
     ) -> None:
         check_choice("average", average, ("macro", "weighted", "micro"))
         self.average, self.ignore_index = average, ignore_index
+        self.causal = None if causal is None else read_flag("causal", causal)
         self._accumulator: Accumulator | None = None
+        self._hits = 0, 0
 
     def __call__(self, prediction: Any, compute_result: bool = True) -> dict[str, float]:
         """The Trainer has gathered all ranks' rows, and dropped those that it repeated."""
         # Held only between the batches of one evaluation, so that an error leaves no rows behind.
         accumulator, self._accumulator = self._accumulator, None
+        if accumulator is None:
+            self._hits = 0, 0
         for logits, labels in _batches(prediction[0], prediction[1]):
+            if self.causal:
+                logits, labels = logits[:, :-1], labels[:, 1:]
+            elif self.causal is None:
+                self._refuse_next_token_logits(logits, labels)
             accumulator = accumulator or self._accumulator_for(logits, labels)
             accumulator.update(labels, logits)
         if not compute_result:
@@ -71,6 +88,23 @@ class ComputeMetrics:
                 "average leaves out those for which its metric is undefined."
             )
         return results
+
+    def _refuse_next_token_logits(self, logits: Any, labels: Any) -> None:
+        """The Trainer gives a language model's labels unshifted, and does not say what it is."""
+        if logits.ndim != 3 or logits.shape[:2] != labels.shape or logits.shape[2] < 2:
+            return
+        guesses, own, following = logits[:, :-1].argmax(-1), labels[:, :-1], labels[:, 1:]
+        are_labelled = (own != self.ignore_index) & (following != self.ignore_index)
+        on_own, on_next = self._hits = (
+            self._hits[0] + int(((guesses == own) & are_labelled).sum()),
+            self._hits[1] + int(((guesses == following) & are_labelled).sum()),
+        )
+        if on_next > 2 * on_own + _CONVINCING_HITS:
+            raise ValueError(
+                f"The logits predict the next token's label {on_next} times, and their own only "
+                f"{on_own}. For a causal language model, pass ComputeMetrics(causal=True). "
+                "If labels and logits do line up, pass causal=False."
+            )
 
     def _accumulator_for(self, logits: Any, labels: Any) -> Accumulator:
         make = functools.partial(Accumulator, ignore_index=self.ignore_index)

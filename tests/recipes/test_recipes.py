@@ -60,6 +60,28 @@ def test_two_ranks_count_each_row_once(tmp_path):
     assert done.stdout.count("checked on 2 ranks") == 2, done.stderr
 
 
+def test_compute_metrics_does_not_score_next_token_logits_against_unshifted_labels():
+    rng = np.random.default_rng(0)
+    tokens = rng.integers(10, size=(20, 30))
+    logits = rng.normal(3 * np.eye(10)[np.roll(tokens, -1, axis=1)])
+
+    def in_batches(compute_metrics):
+        for row in range(20):
+            result = compute_metrics((logits[[row]], tokens[[row]]), compute_result=row == 19)
+        return result["roc_auc"]
+
+    with refuses("causal=True"):
+        ComputeMetrics()((logits, tokens))
+    with refuses("causal=True"):
+        in_batches(ComputeMetrics())
+    chances = np.exp(logits[:, :-1]).reshape(-1, 10)
+    chances /= chances.sum(1, keepdims=True)
+    expected = roc_auc_score(tokens[:, 1:].ravel(), chances, multi_class="ovr")
+    assert_close(in_batches(ComputeMetrics(causal=True)), expected)
+    assert in_batches(ComputeMetrics(causal=False)) < 0.6
+    assert ComputeMetrics()((rng.normal(size=logits.shape), tokens))["roc_auc"] < 0.6
+
+
 def test_compute_metrics_on_other_outputs_absent_classes_and_errors():
     compute_metrics, logits = ComputeMetrics(), np.array([[3.0, 0, 0], [0, 3, 0]])
     compute_metrics((logits, np.array([1, 0])), compute_result=False)
