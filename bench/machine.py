@@ -39,7 +39,8 @@ class Machine:
             models = (line for line in cpuinfo.read_text().splitlines() if "model name" in line)
             processor = next(models, processor).split(":")[-1].strip()
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        host = f"{processor}, {cores} cores, NumPy with {' '.join(simd_extensions()) or 'its baseline'}"
+        simd = " ".join(simd_extensions()) or "its baseline"
+        host = f"{processor}, {cores} cores, NumPy with {simd}"
         if self.emulated:
             return f"emulated CUDA on {host}"
         return f"{torch.cuda.get_device_name()}; {host}" if self.has_gpu else host
